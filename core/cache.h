@@ -1,0 +1,133 @@
+/*
+ * The cache: a bounded map from keys to values, shared by a fixed set of threads.
+ *
+ * Each thread uses its own `struct cache_thread`, between cache_enter() and cache_leave(), and
+ * must not block in between. Reads take no lock. A write is a transaction that holds the key's
+ * partition. Nothing here ever waits: a call that cannot proceed says so and changes nothing.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "core/item.h"
+
+struct cache;
+struct cache_thread;
+
+enum cache_status {
+    CACHE_OK,
+    CACHE_RETRY,     /* partition or memory not available yet: try later, on the owner's thread */
+    CACHE_NO_MEMORY, /* waiting will not help */
+};
+
+/* Values of this many bytes or more live in blobs. */
+enum { CACHE_BLOB_MIN = 16 * 1024 };
+
+struct cache_config {
+    size_t memory_limit;
+    size_t item_size_max;
+    unsigned threads;
+    bool strict_ownership; /* only a partition's owner may write to it */
+    bool evict;            /* false: refuse writes when full */
+    bool issue_cas;        /* false: every token is 0 */
+    double class_factor;   /* memcached's -f and -n, which shape the class labels */
+    unsigned class_min;
+    cache_time now;
+
+    void *context;
+    /* Asks a thread that may be asleep to call cache_maintain() soon. */
+    void (*wake)(void *context, unsigned thread);
+    /* Reports a live item as it is evicted, on the evicting thread. May be NULL. */
+    void (*evicted)(void *context, unsigned thread, const struct item *item);
+};
+
+/* Returns NULL and sets errno on failure. */
+struct cache *cache_create(const struct cache_config *config);
+void cache_destroy(struct cache *cache);
+struct cache_thread *cache_thread(struct cache *cache, unsigned index);
+
+/* Entering again without leaving is allowed: it ends all views and lets memory be reused. */
+void cache_enter(struct cache_thread *thread, cache_time now);
+void cache_leave(struct cache_thread *thread);
+
+/*
+ * Does one short slice of the upkeep of the thread's own partitions. Call it about ten times a
+ * second, when woken, and again soon while it returns true.
+ */
+bool cache_maintain(struct cache_thread *thread);
+
+/* ---- Reading ---- */
+
+uint64_t cache_hash(const struct cache_thread *thread, const char *key, size_t len);
+unsigned cache_owner(const struct cache_thread *thread, uint64_t hash);
+
+/* Hints for a batch: first every key's bucket, then every key's record, then the real calls. */
+void cache_prefetch_bucket(const struct cache_thread *thread, uint64_t hash);
+void cache_prefetch_record(const struct cache_thread *thread, uint64_t hash);
+
+/* Finds a live item and counts the access. The view shows the item as it was just before. */
+bool cache_get(struct cache_thread *thread, const struct key *key, struct item *item);
+/* The same without counting an access. */
+bool cache_peek(struct cache_thread *thread, const struct key *key, struct item *item);
+
+/* ---- Writing ---- */
+
+/*
+ * Takes the key's partition and looks the key up. On CACHE_OK, `*current` points to the thread's
+ * view of the live item or is NULL, and cache_end() must follow. `key` must outlive the
+ * transaction. The calls below keep the view up to date.
+ */
+enum cache_status cache_begin(struct cache_thread *thread, const struct key *key,
+                              const struct item **current);
+/*
+ * Stores the draft under the transaction's key; on CACHE_OK `*stored` is its view. A draft that
+ * has already expired only removes the current item, though it still gets a token and a view.
+ */
+enum cache_status cache_put(struct cache_thread *thread, const struct item_draft *draft,
+                            const struct item **stored);
+/* These need a current item. */
+void cache_remove(struct cache_thread *thread);
+void cache_set_expiry(struct cache_thread *thread, cache_time expiry);
+void cache_mark_won(struct cache_thread *thread);
+void cache_count_access(struct cache_thread *thread);
+/* The view outlives this call, as any other does. */
+void cache_end(struct cache_thread *thread);
+
+/* ---- Large values ---- */
+
+/*
+ * Reserves a blob of `len` bytes for the caller to fill, holding one reference. Blobs that are
+ * not stored yet share a quota; past it the answer is CACHE_RETRY. Not inside a transaction.
+ */
+enum cache_status cache_blob_create(struct cache_thread *thread, uint32_t len, struct blob **blob);
+char *blob_bytes(struct blob *blob);
+/* Any thread, entered or not. A blob counts against the limit until its last release. */
+void blob_retain(struct blob *blob);
+void blob_release(struct blob *blob);
+
+/* ---- The whole cache ---- */
+
+/* At `when`, which may be now, drops all that was stored until then. Replaces a pending flush. */
+void cache_flush(struct cache_thread *thread, cache_time when);
+/* Takes effect in slices. False if the cache cannot grow that far. */
+bool cache_set_limit(struct cache_thread *thread, size_t memory_limit);
+
+/*
+ * Shows `visit` about `count` live items, in one short slice, and returns the next cursor. Cursor
+ * 0 starts and ends a walk; any other number is safe. A key that lives through a whole walk is
+ * seen exactly once. Lock-free, from any thread; `visit` must not call into the cache.
+ */
+uint64_t cache_scan(struct cache_thread *thread, uint64_t cursor, unsigned count,
+                    void (*visit)(void *context, const struct item *item), void *context);
+
+/*
+ * One slice of a walk that removes the keys that start with `prefix`; advances `*cursor` and adds
+ * to `*removed`. After CACHE_RETRY, go on at cache_owner(*cursor).
+ */
+enum cache_status cache_prune(struct cache_thread *thread, uint64_t *cursor,
+                              struct item_part prefix, uint64_t *removed);
+
+/* The size that memcached would give an item, and the class it would put that size in. */
+size_t cache_nominal_size(const struct cache *cache, size_t key_len, size_t value_len,
+                          uint32_t client_flags);
+uint8_t cache_class_of(const struct cache *cache, size_t nominal_size);

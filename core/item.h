@@ -1,0 +1,58 @@
+/* The plain values that cross the cache's boundary. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Unix seconds on the caller's clock, which never runs backwards. */
+typedef uint32_t cache_time;
+
+enum {
+    EXPIRY_NEVER = 0,
+    CACHE_KEY_MAX = 250,
+    CACHE_CLASS_COUNT = 64, /* class ids run from 1 to 63 */
+};
+
+struct key {
+    const char *bytes;
+    uint64_t hash; /* from cache_hash() */
+    uint8_t len;
+};
+
+enum item_mark {
+    ITEM_FETCHED = 1 << 0, /* read since it was stored */
+    ITEM_STALE = 1 << 1,   /* invalidated, but served until someone replaces it */
+    ITEM_WON = 1 << 2,     /* a client holds the right to recompute it */
+};
+
+struct blob;
+
+/* A view of a stored item. Its pointers last until the thread's next lookup or transaction. */
+struct item {
+    const char *key;
+    const char *value;
+    struct blob *blob; /* holds `value` if it is large, else NULL; retain it to keep the value */
+    uint64_t cas;
+    uint32_t value_len;
+    uint32_t client_flags;
+    cache_time expiry;
+    cache_time last_access;
+    uint8_t key_len;
+    uint8_t marks;    /* enum item_mark */
+    uint8_t class_id; /* the slab class memcached would choose: a label for statistics */
+};
+
+struct item_part {
+    const char *bytes;
+    uint32_t len;
+};
+
+/* An item about to be stored. */
+struct item_draft {
+    struct item_part parts[2]; /* the value is their concatenation; may point into a view */
+    struct blob *blob;         /* if set, the value is this whole blob, which the cache retains */
+    uint64_t cas;              /* 0 draws the next token */
+    uint32_t client_flags;
+    cache_time expiry;
+    uint8_t marks;
+};

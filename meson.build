@@ -1,0 +1,41 @@
+project('ringcache', 'c',
+  version: '0.1.0',
+  meson_version: '>=0.61',
+  default_options: [
+    'c_std=gnu11', 'buildtype=release', 'warning_level=2', 'b_lto=true', 'b_pie=true',
+  ],
+)
+
+cc = meson.get_compiler('c')
+sanitized = get_option('b_sanitize') != 'none'
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DRINGCACHE_VERSION="@0@"'.format(meson.project_version()),
+  '-DRINGCACHE_TEST_HOOKS=@0@'.format(get_option('test_hooks').to_int()),
+  cc.get_supported_arguments(
+    '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
+    '-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection',
+  ),
+  language: 'c',
+)
+if get_option('optimization') != '0' and not sanitized
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
+
+root_include = include_directories('.')
+threads = dependency('threads')
+libm = cc.find_library('m')
+liburing = dependency('liburing', version: '>=2.3')
+jemalloc = dependency('jemalloc')
+xxhash = dependency('libxxhash', version: '>=0.8')
+openssl = dependency('openssl', version: '>=3.0')
+criterion = dependency('criterion', required: get_option('tests'))
+
+subdir('core')
+subdir('proto')
+subdir('server')
+subdir('bench')
+subdir('tests')
+subdir('packaging')

@@ -1,0 +1,6 @@
+if criterion.found()
+  subdir('core')
+  subdir('proto')
+  subdir('config')
+  subdir('bench')
+endif
