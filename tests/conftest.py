@@ -1,0 +1,51 @@
+"""Fixtures for every black-box test. docs/testing.md describes them."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness.server import BACKEND, RINGCACHED, Launcher  # noqa: E402
+
+
+def pytest_report_header():
+    return f"server: {RINGCACHED}, backend: {BACKEND or 'its own choice'}"
+
+
+@pytest.fixture
+def launcher():
+    with Launcher() as launcher:
+        yield launcher
+
+
+@pytest.fixture(scope="module")
+def module_launcher():
+    """For servers that the tests of one file share."""
+    with Launcher() as launcher:
+        yield launcher
+
+
+@pytest.fixture
+def start_server(launcher):
+    """Launcher.ringcached: `start_server("-m", 8, "-t", 4)` returns a running Server."""
+    return launcher.ringcached
+
+
+@pytest.fixture
+def server(start_server):
+    return start_server()
+
+
+@pytest.fixture
+def client(server):
+    return server.text()
+
+
+@pytest.fixture(scope="session")
+def stock_program():
+    path = os.environ.get("RINGCACHE_STOCK")
+    if not path:
+        pytest.skip("set RINGCACHE_STOCK to the path of a memcached 1.6.45 to compare with")
+    return Path(path).resolve()
