@@ -1,0 +1,20 @@
+/*
+ * The log, on standard error. Any thread may call these.
+ *
+ * Each call is one line and one write(), so lines never interleave. Give no newline: control bytes
+ * in the formatted text are escaped, so a client's key cannot forge a line. Very long lines are
+ * cut. "%m" works, and errno is preserved.
+ */
+#pragma once
+
+#define LOG_FORMAT(position) __attribute__((format(printf, position, (position) + 1)))
+
+/* These three are always written. */
+void log_error(const char *format, ...) LOG_FORMAT(1);
+void log_warning(const char *format, ...) LOG_FORMAT(1);
+void log_info(const char *format, ...) LOG_FORMAT(1);
+/* Written when the verbosity is at least `level`: 1 for -v, 2 for -vv. */
+void log_verbose(unsigned level, const char *format, ...) LOG_FORMAT(2);
+
+unsigned log_verbosity(void);
+void log_set_verbosity(unsigned level);
