@@ -91,7 +91,7 @@ class Process:
     def wait_for_log(self, pattern):
         return wait_until(lambda: re.search(pattern, self.log), f"the log matches {pattern!r}")
 
-    def signal(self, number):
+    def send_signal(self, number):
         self._child.send_signal(number)
 
     def wait(self):
@@ -103,7 +103,7 @@ class Process:
             self._child.wait()
 
     def stop(self, number=signal.SIGTERM):
-        self.signal(number)
+        self.send_signal(number)
         return self.wait()
 
     def kill(self):

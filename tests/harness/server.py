@@ -32,7 +32,7 @@ class Server(Process):
     def close(self):
         try:
             if not self._status_collected:
-                self.signal(signal.SIGCONT)
+                self.send_signal(signal.SIGCONT)
                 status = self.stop()
                 assert status == 0, f"the server exited with {status}:\n{self.log}"
             assert not SANITIZER_REPORT.search(self.log), f"a sanitizer reported:\n{self.log}"
