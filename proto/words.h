@@ -1,0 +1,105 @@
+/* Splitting a command line at spaces, and reading its numbers as strictly as memcached does. */
+#pragma once
+
+#include <endian.h>
+#include <string.h>
+
+#include "proto/request.h"
+
+/* The first space or newline in [at, end), or `end`. Eight bytes a step: keys are short. */
+static inline const char *find_separator(const char *at, const char *end)
+{
+    const uint64_t ones = 0x0101010101010101;
+    for (; end - at >= 8; at += 8) {
+        uint64_t bytes;
+        memcpy(&bytes, at, 8);
+        uint64_t spaces = le64toh(bytes) ^ (ones * ' ');
+        uint64_t newlines = le64toh(bytes) ^ (ones * '\n');
+        /* A borrow can only mark bytes above a true match, so the lowest mark is right. */
+        uint64_t zeros = ((spaces - ones) & ~spaces) | ((newlines - ones) & ~newlines);
+        zeros &= ones << 7;
+        if (zeros) {
+            return at + __builtin_ctzll(zeros) / 8;
+        }
+    }
+    while (at < end && *at != ' ' && *at != '\n') {
+        at++;
+    }
+    return at;
+}
+
+static inline const char *skip_spaces(const char *at, const char *end)
+{
+    while (at < end && *at == ' ') {
+        at++;
+    }
+    return at;
+}
+
+/* Takes the next word off the front of `words`. It is empty when none is left. */
+static inline struct span words_next(struct span *words)
+{
+    const char *end = words->bytes + words->len;
+    const char *start = skip_spaces(words->bytes, end);
+    const char *stop = find_separator(start, end);
+    /* Only the key of a binary STAT can hold a newline; it separates like a space. */
+    const char *rest = stop < end ? stop + 1 : end;
+    *words = (struct span){rest, end - rest};
+    return (struct span){start, stop - start};
+}
+
+static inline struct span words_last(struct span words)
+{
+    const char *stop = words.bytes + words.len;
+    while (stop > words.bytes && stop[-1] == ' ') {
+        stop--;
+    }
+    const char *start = stop;
+    while (start > words.bytes && start[-1] != ' ') {
+        start--;
+    }
+    return (struct span){start, stop - start};
+}
+
+static inline bool word_is(struct span word, const char *text)
+{
+    return word.len == strlen(text) && memcmp(word.bytes, text, word.len) == 0;
+}
+
+/* No digits read as 0, as a meta flag without its argument does; check `len` where it matters. */
+static inline bool word_to_u64(struct span word, uint64_t *number)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < word.len; i++) {
+        unsigned digit = (unsigned char)word.bytes[i] - '0';
+        if (digit > 9 || __builtin_mul_overflow(sum, 10, &sum) ||
+            __builtin_add_overflow(sum, digit, &sum)) {
+            return false;
+        }
+    }
+    *number = sum;
+    return true;
+}
+
+static inline bool word_to_u32(struct span word, uint32_t *number)
+{
+    uint64_t wide;
+    if (!word_to_u64(word, &wide) || wide > UINT32_MAX) {
+        return false;
+    }
+    *number = (uint32_t)wide;
+    return true;
+}
+
+/* Accepts the range of a signed 32-bit number. */
+static inline bool word_to_i32(struct span word, int64_t *number)
+{
+    bool negative = word.len > 0 && word.bytes[0] == '-';
+    uint64_t size;
+    if (!word_to_u64((struct span){word.bytes + negative, word.len - negative}, &size) ||
+        size > (uint64_t)INT32_MAX + negative) {
+        return false;
+    }
+    *number = negative ? -(int64_t)size : (int64_t)size;
+    return true;
+}
