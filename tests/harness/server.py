@@ -17,6 +17,9 @@ BUILD = ROOT / os.environ.get("RINGCACHE_BUILD", "build")
 RINGCACHED = BUILD / "ringcached"
 BACKEND = os.environ.get("RINGCACHE_BACKEND")
 
+# Stock's LRU thread holds items at random moments, which changes what decr and flush_all do.
+PREDICTABLE_STOCK = ("-t", 1, "-o", "no_lru_maintainer")
+
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|FATAL): \w+Sanitizer|: runtime error: ")
 
 
