@@ -101,8 +101,8 @@ struct config {
 
     /* Connections */
     unsigned max_connections;
-    unsigned requests_per_event;
-    unsigned idle_timeout;      /* seconds; 0: never */
+    unsigned requests_per_event; /* 0: no limit */
+    unsigned idle_timeout;       /* seconds; 0: never */
     unsigned stall_timeout;     /* seconds without progress in mid-request or mid-reply; 0: never */
     size_t watcher_buffer_size; /* bytes */
 

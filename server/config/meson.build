@@ -1,0 +1,11 @@
+option_table_sources = files('help.c', 'options.c')
+config_sources = option_table_sources + files(
+  'addresses.c',
+  'arguments.c',
+  'config.c',
+  'cores.c',
+  'file.c',
+  'settings.c',
+  'text.c',
+  'values.c',
+)
