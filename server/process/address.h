@@ -19,3 +19,6 @@ enum {
  */
 void address_format(char text[ADDRESS_TEXT_SIZE], enum transport transport,
                     const struct sockaddr *address, socklen_t length);
+
+/* The port of an IPv4 or IPv6 address. */
+unsigned address_port(const struct sockaddr *address);

@@ -1,0 +1,20 @@
+/* The user of -u. Private to server/process, and for the main thread alone. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct identity {
+    uid_t user;
+    gid_t group;
+};
+
+/*
+ * Who the server will run as: `name` if it is given and the process is root, and otherwise whoever
+ * runs it now. Logs the cause if there is no such user.
+ */
+bool identity_find(const char *name, struct identity *identity);
+/* Becomes `identity` for good. Logs the cause of a failure. */
+bool identity_assume(const struct identity *identity);
+/* Makes and removes files as `identity` from now on, and returns the one to go back to. */
+struct identity identity_use_for_files(struct identity identity);
