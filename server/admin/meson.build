@@ -1,0 +1,2 @@
+admin_sources = files()
+admin_deps = []

@@ -1,0 +1,65 @@
+#include "server/base/clock.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+enum {
+    RELATIVE_EXPTIME_MAX = 30 * 24 * 60 * 60, /* anything larger is a Unix time */
+    LONG_AGO = 1,
+};
+
+static int64_t read_ns(clockid_t id)
+{
+    struct timespec time;
+    clock_gettime(id, &time);
+    return (int64_t)time.tv_sec * NS_PER_SECOND + time.tv_nsec;
+}
+
+uint64_t steady_ns(void)
+{
+    return read_ns(CLOCK_BOOTTIME);
+}
+
+static int64_t current_epoch_ns(void)
+{
+    return read_ns(CLOCK_REALTIME) - (int64_t)steady_ns();
+}
+
+void clock_init(struct clock *clock)
+{
+    *clock = (struct clock){.epoch_ns = current_epoch_ns()};
+    clock->started = clock_seconds(clock, steady_ns());
+}
+
+cache_time clock_seconds(const struct clock *clock, uint64_t steady)
+{
+    uint64_t paused = atomic_load_explicit(&clock->paused_ns, memory_order_relaxed);
+    uint32_t skipped = atomic_load_explicit(&clock->skipped, memory_order_relaxed);
+    return (cache_time)((clock->epoch_ns + (paused ? paused : steady)) / NS_PER_SECOND) + skipped;
+}
+
+cache_time clock_expiry(const struct clock *clock, cache_time now, int64_t exptime)
+{
+    if (exptime <= 0) {
+        return exptime == 0 ? EXPIRY_NEVER : LONG_AGO;
+    }
+    if (exptime <= RELATIVE_EXPTIME_MAX) {
+        return now + (cache_time)exptime;
+    }
+    /* The client means the wall clock, which may have been set since we started. */
+    int64_t expiry = exptime - (current_epoch_ns() - clock->epoch_ns) / NS_PER_SECOND;
+    if (expiry <= now) {
+        return LONG_AGO;
+    }
+    return expiry < UINT32_MAX ? (cache_time)expiry : UINT32_MAX;
+}
+
+void clock_skip(struct clock *clock, uint32_t seconds)
+{
+    atomic_fetch_add_explicit(&clock->skipped, seconds, memory_order_relaxed);
+}
+
+void clock_pause(struct clock *clock, bool paused)
+{
+    atomic_store_explicit(&clock->paused_ns, paused ? steady_ns() : 0, memory_order_relaxed);
+}

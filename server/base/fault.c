@@ -1,0 +1,36 @@
+#include "server/base/fault.h"
+
+#if RINGCACHE_TEST_HOOKS
+
+#include <stdatomic.h>
+#include <string.h>
+
+static atomic_uint periods[FAULT_COUNT];
+
+bool fault_configure(const char *settings)
+{
+#define X(id, name) name,
+    static char *const names[] = {FAULTS(X) NULL};
+#undef X
+    char *copy = strdup(settings);
+    bool known = copy != NULL;
+    for (char *rest = copy, *value; known && *rest != '\0';) {
+        int fault = getsubopt(&rest, names, &value);
+        known = fault >= 0;
+        if (known) {
+            unsigned period = value ? strtoul(value, NULL, 10) : 1;
+            atomic_store_explicit(&periods[fault], period, memory_order_relaxed);
+        }
+    }
+    free(copy);
+    return known;
+}
+
+bool fault_strikes(enum fault fault)
+{
+    static _Thread_local unsigned seed = 1;
+    unsigned period = atomic_load_explicit(&periods[fault], memory_order_relaxed);
+    return period > 0 && rand_r(&seed) % period == 0;
+}
+
+#endif

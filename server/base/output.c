@@ -1,0 +1,119 @@
+#include "server/base/output.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "core/cache.h"
+#include "server/base/fault.h"
+
+enum {
+    CHUNK_SIZE = 14 * 1024, /* jemalloc's largest small class */
+    /* What follows a blob is usually one line, and then another blob or the end. */
+    CHUNK_SIZE_AFTER_BLOB = 1024,
+};
+
+char *output_grow(struct output *output, size_t room)
+{
+    if (output->len == 0) {
+        output_clear(output);
+    }
+    bool after_blob = output->tail && output->tail->blob;
+    size_t usual = after_blob ? CHUNK_SIZE_AFTER_BLOB : MIN(output->limit, CHUNK_SIZE);
+    size_t size = MAX(usual, sizeof(struct chunk) + room);
+    struct chunk *chunk = output->failed ? NULL : fallible_malloc(size);
+    if (!chunk) {
+        output->failed = true;
+        return NULL;
+    }
+    *chunk = (struct chunk){.capacity = size - sizeof *chunk};
+    *(output->tail ? &output->tail->next : &output->head) = chunk;
+    output->tail = chunk;
+    output->allocated += size;
+    return chunk->bytes;
+}
+
+void output_append(struct output *output, const void *bytes, size_t len)
+{
+    char *out = output_reserve(output, len);
+    if (out) {
+        output_commit(output, mempcpy(out, bytes, len));
+    }
+}
+
+void output_append_blob(struct output *output, struct blob *blob, struct span value)
+{
+    if (output_reserve(output, 0)) {
+        blob_retain(blob);
+        output->tail->blob = blob;
+        output->tail->blob_rest = value;
+        output->len += value.len;
+        output->blobs++;
+    }
+}
+
+static struct span own_bytes(const struct chunk *chunk)
+{
+    return (struct span){chunk->bytes + chunk->start, chunk->end - chunk->start};
+}
+
+struct span output_front(const struct output *output, struct blob **blob)
+{
+    struct span own = own_bytes(output->head);
+    *blob = own.len > 0 ? NULL : output->head->blob;
+    return own.len > 0 ? own : output->head->blob_rest;
+}
+
+size_t output_gather(const struct output *output, struct iovec *pieces, size_t max)
+{
+    size_t count = 0;
+    for (const struct chunk *chunk = output->head; chunk && count < max; chunk = chunk->next) {
+        const struct span parts[] = {own_bytes(chunk), chunk->blob_rest};
+        for (size_t i = 0; i < 2 && count < max; i++) {
+            if (parts[i].len > 0) {
+                pieces[count++] = (struct iovec){(void *)parts[i].bytes, parts[i].len};
+            }
+        }
+    }
+    return count;
+}
+
+static void drop_head(struct output *output)
+{
+    struct chunk *chunk = output->head;
+    output->head = chunk->next;
+    if (!output->head) {
+        output->tail = NULL;
+    }
+    if (chunk->blob) {
+        blob_release(chunk->blob);
+        output->blobs--;
+    }
+    output->allocated -= sizeof *chunk + chunk->capacity;
+    free(chunk);
+}
+
+void output_consume(struct output *output, size_t len)
+{
+    output->len -= len;
+    for (struct chunk *chunk; (chunk = output->head);) {
+        size_t own = chunk->end - chunk->start;
+        if (len < own) {
+            chunk->start += len;
+            return;
+        }
+        len -= own;
+        if (len < chunk->blob_rest.len) {
+            chunk->start = chunk->end;
+            chunk->blob_rest.bytes += len;
+            chunk->blob_rest.len -= len;
+            return;
+        }
+        len -= chunk->blob_rest.len;
+        drop_head(output);
+    }
+}
+
+void output_clear(struct output *output)
+{
+    output_consume(output, output->len);
+}

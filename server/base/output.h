@@ -1,0 +1,65 @@
+/*
+ * Bytes waiting to be sent: a queue of chunks, each followed by at most one blob, which is not
+ * copied. Queued bytes never move, so the kernel may read them while more are added. An empty
+ * queue holds no memory. Start one zeroed but for `limit`; it belongs to one thread.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/uio.h>
+
+#include "core/item.h"
+#include "proto/request.h"
+
+struct chunk {
+    struct chunk *next;
+    struct blob *blob;
+    struct span blob_rest;
+    uint32_t start;
+    uint32_t end;
+    uint32_t capacity;
+    char bytes[];
+};
+
+struct output {
+    struct chunk *head;
+    struct chunk *tail;
+    size_t len;
+    size_t allocated; /* the chunks' size, blobs aside */
+    size_t limit;     /* writers should pause at this length; nothing is refused */
+    unsigned blobs;
+    bool failed; /* bytes were lost for want of memory, so nothing more may be sent */
+};
+
+static inline bool output_is_full(const struct output *output)
+{
+    return output->len >= output->limit;
+}
+
+char *output_grow(struct output *output, size_t room);
+
+/* Gives `room` bytes to write to, or NULL. Commit the end of what was written. */
+static inline char *output_reserve(struct output *output, size_t room)
+{
+    struct chunk *tail = output->tail;
+    bool fits = tail && tail->capacity - tail->end >= room && !tail->blob;
+    return fits ? tail->bytes + tail->end : output_grow(output, room);
+}
+
+static inline void output_commit(struct output *output, const char *end)
+{
+    size_t len = end - (output->tail->bytes + output->tail->end);
+    output->tail->end += len;
+    output->len += len;
+}
+
+void output_append(struct output *output, const void *bytes, size_t len);
+/* Retains `blob`, which holds `value`, until that is consumed. */
+void output_append_blob(struct output *output, struct blob *blob, struct span value);
+
+/* The first contiguous piece of a queue that is not empty, and the blob it lies in, or NULL. */
+struct span output_front(const struct output *output, struct blob **blob);
+/* Describes up to `max` pieces from the front; returns how many. */
+size_t output_gather(const struct output *output, struct iovec *pieces, size_t max);
+void output_consume(struct output *output, size_t len);
+void output_clear(struct output *output);

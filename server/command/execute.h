@@ -1,0 +1,31 @@
+/*
+ * What the commands on one key do to the cache, whatever dialect they came in. Call this on a
+ * worker, inside the cache's epoch.
+ */
+#pragma once
+
+#include "core/item.h"
+#include "proto/put.h"
+#include "proto/request.h"
+
+struct worker;
+
+/* A request on its way through the executor. Fill in the first three members and zero `counted`. */
+struct operation {
+    const struct request *request;
+    struct key key;
+    /* Holds the value to store, if it came in pieces. A store with no value at all is refused. */
+    struct blob *upload;
+    bool counted; /* an earlier attempt counted the access, and noted its history in `result` */
+
+    struct result result; /* its value lasts until the worker's next lookup */
+    struct blob *blob;    /* holds `result.value`, if that is large */
+    char digits[DECIMAL_MAX];
+};
+
+/* False if nothing was changed, and the operation must be tried again on its key's owner. */
+bool execute(struct worker *worker, struct operation *operation);
+
+/* Whether an item with this request's key and these contents is within -I. */
+bool item_fits(const struct worker *worker, const struct request *request, size_t value_len,
+               uint32_t client_flags);

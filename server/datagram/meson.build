@@ -1,0 +1,2 @@
+datagram_sources = files()
+datagram_deps = []

@@ -1,0 +1,69 @@
+/*
+ * A stream connection: a session, its socket, and the backpressure between them. All backends
+ * share this logic. Only the worker's thread may call these, except where noted.
+ */
+#pragma once
+
+#include "server/base/backlog.h"
+#include "server/command/session.h"
+
+/* For the backend's own use; zeroed at first. */
+struct connection_io {
+    struct list parked;
+    bool receiving;
+    bool receive_limited;
+    bool cancelling_receive;
+    bool cancelling_send;
+    bool overran;
+    bool readable;
+    bool hung_up;
+    bool watching_output;
+};
+
+struct connection {
+    struct session session; /* its fd is the socket */
+    struct chore chore;
+    struct backlog backlog;
+    struct output *wire; /* what goes to the socket: the session's output, or its ciphertext */
+    struct tls_link *tls;
+    const struct listener *listener;
+
+    uint8_t state;    /* enum session_state, as of the last time it was served */
+    bool sending;     /* set by a backend while the kernel reads the front of `wire` */
+    bool socket_full; /* cleared by the backend */
+    bool input_ended;
+    bool closed;
+
+    uint64_t active_ms;   /* when input last came */
+    uint64_t progress_ms; /* when a request or reply under way last moved */
+    int unacknowledged;   /* bytes in the kernel's send queue, when last asked */
+    size_t held;          /* as charged to the budget */
+    struct list in_holders;
+    struct list in_worker;
+    struct connection_io io;
+};
+
+/* Any thread. Gives an accepted socket to `worker`; on failure the socket is still the caller's. */
+bool connection_hand_over(struct worker *worker, int fd, const struct listener *listener);
+
+/* Drops whatever is not sent yet. The connection is freed by a later chore. */
+void connection_close(struct connection *connection, enum close_reason reason);
+
+/* ---- For backends ---- */
+
+bool connection_wants_input(const struct connection *connection);
+/* Where a large value's next bytes belong, if receiving them in place pays; else length 0. */
+struct iovec connection_input_room(const struct connection *connection);
+
+void connection_received(struct connection *connection, struct span input);
+/* `error` is 0 at the end of the input, or else an errno from either direction. */
+void connection_hung_up(struct connection *connection, int error);
+void connection_sent(struct connection *connection, size_t len);
+
+/* Sends what the socket takes at once, with a system call. */
+void connection_flush(struct connection *connection);
+
+static inline void connection_schedule(struct connection *connection)
+{
+    worker_schedule(connection->session.worker, &connection->chore);
+}

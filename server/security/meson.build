@@ -1,0 +1,2 @@
+security_sources = files()
+security_deps = []

@@ -1,0 +1,41 @@
+/*
+ * What the threads of one server share. The main thread fills it in before the workers start;
+ * after that only the atomic members change.
+ */
+#pragma once
+
+#include "server/base/clock.h"
+#include "server/config/config.h"
+#include "server/process/listen.h"
+#include "server/worker/counters.h"
+
+/* Written by the main thread alone. */
+struct acceptor_counters {
+    counter total_connections;
+    counter rejected_connections;
+    counter listen_disabled_num;
+    counter time_in_listen_disabled_us;
+    atomic_bool paused; /* out of file descriptors */
+};
+
+struct server {
+    const struct config *config;
+    struct listeners listeners;
+    struct clock clock;
+    struct cache *cache;
+    struct worker *workers; /* config->threads of them */
+    const struct backend_type *backend;
+
+    struct admin *admin;
+    struct datagram_ports *datagrams; /* NULL without UDP */
+    struct tls_context *tls;          /* NULL without -Z */
+    struct login_realm *realm;        /* NULL if no login is needed */
+
+    /* Something wants to see every request, not a sample: see observe_request(). */
+    atomic_bool observe_all;
+    /* When an upload last waited for its quota, and a write for memory, in steady milliseconds. */
+    _Atomic uint64_t upload_waited_ms;
+    _Atomic uint64_t write_starved_ms;
+
+    _Alignas(64) struct acceptor_counters accepted;
+};
