@@ -1,0 +1,40 @@
+/* What the user asked for. Filled in by the main thread and read-only afterwards. */
+#pragma once
+
+#include "bench/load/distribution.h"
+#include "bench/load/protocol.h"
+#include "bench/load/trace.h"
+
+enum {
+    EXIT_USAGE = 2,
+};
+
+struct popularity {
+    bool sequential;
+    double zipf_exponent; /* 0 is uniform */
+};
+
+struct options {
+    const char *host, *socket_path, *tls_ca, *tls_cert, *tls_key;
+    uint64_t port;
+    bool udp, tls;
+    const struct protocol *protocol;
+
+    uint64_t threads, connections, pipeline, multiget, reconnect, rate;
+
+    struct distribution mix, key_size, value_size, ttl;
+    struct popularity popularity;
+    uint64_t keys, first_key, seed;
+    bool look_aside, prefill, no_verify;
+
+    const char *trace;
+    enum trace_format trace_format;
+
+    uint64_t requests; /* 0 is no limit, and likewise for duration */
+    double duration, warmup, timeout;
+    bool prefill_only, json;
+    uint64_t server_pid;
+};
+
+/* Exits after --help, --version and any mistake. */
+void options_parse(struct options *options, int argc, char **argv);

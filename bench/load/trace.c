@@ -1,0 +1,282 @@
+#include "bench/load/trace.h"
+
+#include "bench/load/content.h"
+#include "bench/load/trace_input.h"
+
+#include <ctype.h>
+#include <err.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <xxhash.h>
+
+enum {
+    LONGEST_LINE = 1 << 16,
+    FIRST_TABLE_SIZE = 1 << 12,
+    SNIFFED_BYTES = 4096,
+    COLUMNS_AFTER_KEY = 5,
+};
+
+#define TWITTER_COLUMNS "time,key,key size,value size,client,operation,TTL"
+
+const char *const trace_format_names[TRACE_FORMAT_COUNT] = {"auto", "lines", "twitter", "be32"};
+
+/* Values must stay verifiable, so every write of a whole or partial value is replayed as a set.
+ * Counters would need keys of their own; a read has the same effect on what is cached. */
+static const struct {
+    const char *name;
+    enum operation operation;
+} twitter_operations[] = {
+    {"get", OP_GET},       {"gets", OP_GETS}, {"set", OP_SET},    {"add", OP_ADD},
+    {"replace", OP_SET},   {"cas", OP_SET},   {"append", OP_SET}, {"prepend", OP_SET},
+    {"delete", OP_DELETE}, {"incr", OP_GET},  {"decr", OP_GET},
+};
+
+struct slot {
+    uint64_t hash;
+    uint32_t ordinal; /* from 1; 0 marks a free slot */
+};
+
+struct trace {
+    const char *path;
+    enum trace_format format;
+    struct trace_input *input;
+    struct buffer unread;
+    uint64_t line_number;
+    /* Open addressing, at most half full. */
+    struct slot *slots;
+    size_t slot_count;
+    uint32_t key_count;
+};
+
+static _Noreturn void refuse_line(const struct trace *trace, const char *problem)
+{
+    errx(EXIT_FAILURE, "%s, line %" PRIu64 ": %s", trace->path, trace->line_number, problem);
+}
+
+static struct slot *find_slot(struct slot *slots, size_t count, uint64_t hash)
+{
+    size_t index = hash & (count - 1);
+    while (slots[index].ordinal != 0 && slots[index].hash != hash) {
+        index = (index + 1) & (count - 1);
+    }
+    return &slots[index];
+}
+
+static void grow_table(struct trace *trace)
+{
+    size_t count = trace->slot_count ? 2 * trace->slot_count : FIRST_TABLE_SIZE;
+    struct slot *slots = allocate(count, sizeof *slots);
+    for (size_t i = 0; i < trace->slot_count; i++) {
+        if (trace->slots[i].ordinal != 0) {
+            *find_slot(slots, count, trace->slots[i].hash) = trace->slots[i];
+        }
+    }
+    free(trace->slots);
+    trace->slots = slots;
+    trace->slot_count = count;
+}
+
+static void number_key(struct trace *trace, const char *key, size_t length,
+                       struct trace_record *record)
+{
+    if (trace->key_count >= trace->slot_count / 2) {
+        grow_table(trace);
+    }
+    uint64_t hash = XXH3_64bits(key, length);
+    struct slot *slot = find_slot(trace->slots, trace->slot_count, hash);
+    record->first_time = slot->ordinal == 0;
+    if (record->first_time) {
+        *slot = (struct slot){hash, ++trace->key_count};
+    }
+    record->key = slot->ordinal - 1;
+}
+
+static bool have_bytes(struct trace *trace, size_t count)
+{
+    while (buffer_length(&trace->unread) < count) {
+        if (!trace_input_read(trace->input, &trace->unread)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static char *trim(char *text)
+{
+    char *end = text + strlen(text);
+    while (end > text && (isspace((unsigned char)end[-1]) || end[-1] == '"')) {
+        *--end = '\0';
+    }
+    return text + strspn(text, " \t\"");
+}
+
+/* The next line, trimmed and valid until the next call; NULL at the end. */
+static char *read_line(struct trace *trace)
+{
+    struct buffer *unread = &trace->unread;
+    if (!have_bytes(trace, 1)) {
+        return NULL;
+    }
+    trace->line_number++;
+    char *newline;
+    while (!(newline = memchr(buffer_data(unread), '\n', buffer_length(unread)))) {
+        if (buffer_length(unread) > LONGEST_LINE) {
+            refuse_line(trace, "over 64 KiB long; lines must end with LF or CRLF");
+        }
+        if (!trace_input_read(trace->input, unread)) {
+            buffer_put_text(unread, "\n");
+        }
+    }
+    char *line = buffer_data(unread);
+    buffer_consume(unread, newline + 1 - line);
+    *newline = '\0';
+    if (line + strlen(line) != newline) {
+        refuse_line(trace, "holds a zero byte; for 32-bit keys use --trace-format be32");
+    }
+    line = trim(line);
+    if (strchr(line, '\r')) {
+        refuse_line(trace, "holds a bare CR; lines must end with LF or CRLF");
+    }
+    return line;
+}
+
+static bool parse_column(char *text, uint32_t highest, uint32_t *value)
+{
+    char *end;
+    unsigned long long number = strtoull(text, &end, 10);
+    *value = (uint32_t)number;
+    return isdigit((unsigned char)*text) && *end == '\0' && number <= highest;
+}
+
+/* Returns false for the header. Columns are cut from the right, since a key may hold commas. */
+static bool parse_twitter(struct trace *trace, char *line, struct trace_record *record)
+{
+    enum {
+        KEY_SIZE,
+        VALUE_SIZE,
+        CLIENT,
+        OPERATION,
+        TTL,
+    };
+    char *columns[COLUMNS_AFTER_KEY];
+    for (int i = COLUMNS_AFTER_KEY - 1; i >= 0; i--) {
+        char *comma = strrchr(line, ',');
+        if (!comma || comma == strchr(line, ',')) {
+            refuse_line(trace, "expected the columns " TWITTER_COLUMNS);
+        }
+        *comma = '\0';
+        columns[i] = trim(comma + 1);
+    }
+    if (trace->key_count == 0 && isalpha((unsigned char)*columns[KEY_SIZE])) {
+        return false;
+    }
+    if (!parse_column(columns[KEY_SIZE], UINT32_MAX, &record->key_size) ||
+        !parse_column(columns[VALUE_SIZE], VALUE_SIZE_MAX, &record->value_size) ||
+        !parse_column(columns[TTL], INT32_MAX, &record->ttl)) {
+        refuse_line(trace, "a size or the TTL is not a whole number in range; "
+                           "the columns are " TWITTER_COLUMNS);
+    }
+    for (size_t i = 0; i < sizeof twitter_operations / sizeof *twitter_operations; i++) {
+        if (strcasecmp(columns[OPERATION], twitter_operations[i].name) == 0) {
+            const char *key = trim(strchr(line, ',') + 1);
+            record->operation = twitter_operations[i].operation;
+            number_key(trace, key, strlen(key), record);
+            return true;
+        }
+    }
+    refuse_line(trace, "unknown operation; the columns are " TWITTER_COLUMNS);
+}
+
+static bool next_line(struct trace *trace, struct trace_record *record)
+{
+    for (char *line; (line = read_line(trace));) {
+        if (line[strspn(line, ",")] == '\0') {
+            continue;
+        }
+        if (trace->format == TRACE_TWITTER) {
+            if (parse_twitter(trace, line, record)) {
+                return true;
+            }
+            continue;
+        }
+        /* A table read as keys would give a plausible and wrong hit ratio. */
+        if (trace->format == TRACE_AUTO && strpbrk(line, ",;| \t")) {
+            refuse_line(trace, "has several columns, but not " TWITTER_COLUMNS
+                               "; if the whole line is a key, use --trace-format lines");
+        }
+        number_key(trace, line, strlen(line), record);
+        return true;
+    }
+    return false;
+}
+
+static bool next_be32(struct trace *trace, struct trace_record *record)
+{
+    if (!have_bytes(trace, sizeof(uint32_t))) {
+        if (buffer_length(&trace->unread) > 0) {
+            errx(EXIT_FAILURE, "%s ends in the middle of a 32-bit key", trace->path);
+        }
+        return false;
+    }
+    number_key(trace, buffer_data(&trace->unread), sizeof(uint32_t), record);
+    buffer_consume(&trace->unread, sizeof(uint32_t));
+    return true;
+}
+
+bool trace_next(struct trace *trace, struct trace_record *record)
+{
+    *record = (struct trace_record){.operation = OP_GET};
+    bool found = trace->format == TRACE_BE32 ? next_be32(trace, record) : next_line(trace, record);
+    if (!found && trace->key_count == 0) {
+        errx(EXIT_FAILURE, "%s holds no requests", trace->path);
+    }
+    return found;
+}
+
+/* Leaves TRACE_AUTO for what looks like a key per line. */
+static enum trace_format guess_format(const char *bytes, size_t length)
+{
+    unsigned commas = 0, most_commas = 0;
+    for (size_t i = 0; i < length && i < SNIFFED_BYTES; i++) {
+        if (iscntrl((unsigned char)bytes[i]) && !isspace((unsigned char)bytes[i])) {
+            return TRACE_BE32;
+        }
+        commas = bytes[i] == '\n' ? 0 : commas + (bytes[i] == ',');
+        most_commas = commas > most_commas ? commas : most_commas;
+    }
+    return most_commas > COLUMNS_AFTER_KEY ? TRACE_TWITTER : TRACE_AUTO;
+}
+
+static bool skip_mark(struct trace *trace, const char *mark)
+{
+    size_t length = strlen(mark);
+    bool found = have_bytes(trace, length) && !memcmp(buffer_data(&trace->unread), mark, length);
+    buffer_consume(&trace->unread, found ? length : 0);
+    return found;
+}
+
+struct trace *trace_open(const char *path, enum trace_format format)
+{
+    struct trace *trace = allocate(1, sizeof *trace);
+    *trace = (struct trace){.path = path, .format = format, .input = trace_input_open(path)};
+    if (format != TRACE_BE32) {
+        if (skip_mark(trace, "\xff\xfe") || skip_mark(trace, "\xfe\xff")) {
+            errx(EXIT_FAILURE, "%s is UTF-16 text: save it as UTF-8", path);
+        }
+        skip_mark(trace, "\xef\xbb\xbf");
+    }
+    if (format == TRACE_AUTO && have_bytes(trace, 1)) {
+        have_bytes(trace, SNIFFED_BYTES);
+        trace->format = guess_format(buffer_data(&trace->unread), buffer_length(&trace->unread));
+    }
+    return trace;
+}
+
+void trace_close(struct trace *trace)
+{
+    trace_input_close(trace->input);
+    buffer_free(&trace->unread);
+    free(trace->slots);
+    free(trace);
+}

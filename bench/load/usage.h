@@ -1,0 +1,16 @@
+/* Time spent, by the clock on the wall and by the CPUs. Main thread. */
+#pragma once
+
+#include <sys/types.h>
+
+/* All in nanoseconds, and meaningful only as differences. */
+struct usage {
+    double wall;
+    double client_cpu;
+    double server_cpu;  /* every thread of the process, in user space and in the kernel */
+    double machine_cpu; /* every core's busy time, in steps of a clock tick */
+};
+
+/* `server` may be 0. Ends the program if there is no such process. */
+struct usage usage_now(pid_t server);
+struct usage usage_since(const struct usage *before, pid_t server);
