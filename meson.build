@@ -8,10 +8,11 @@ project('ringcache', 'c',
 
 cc = meson.get_compiler('c')
 sanitized = get_option('b_sanitize') != 'none'
+version_define = '-DRINGCACHE_VERSION="@0@"'.format(meson.project_version())
 
 add_project_arguments(
   '-D_GNU_SOURCE',
-  '-DRINGCACHE_VERSION="@0@"'.format(meson.project_version()),
+  version_define,
   '-DRINGCACHE_TEST_HOOKS=@0@'.format(get_option('test_hooks').to_int()),
   cc.get_supported_arguments(
     '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
@@ -21,6 +22,10 @@ add_project_arguments(
 )
 if get_option('optimization') != '0' and not sanitized
   add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+endif
+if get_option('fuzzers')
+  # Coverage for all code; each fuzz target links libFuzzer itself.
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
