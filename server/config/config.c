@@ -1,6 +1,7 @@
 /* Gathers the options from their sources, then settles what they mean together. */
 #include "server/config/config.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "server/config/cores.h"
@@ -41,6 +42,11 @@ static bool wants_ring_mode(const struct config *config)
 static void derive_settings(struct parse *parse)
 {
     struct config *config = parse->config;
+    /* A container image sets this, since no one outside could reach its loopback. */
+    const char *default_interfaces = getenv("RINGCACHE_LISTEN");
+    if (!config->interfaces && default_interfaces && *default_interfaces) {
+        config->interfaces = config_keep(config, "%s", default_interfaces);
+    }
     if (config->udp_port != PORT_OFF && !was_given(parse, 'p')) {
         config->tcp_port = config->udp_port;
     }
