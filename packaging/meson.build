@@ -1,0 +1,21 @@
+option_reference = executable('option-reference', 'option_reference.c', option_table_sources,
+  include_directories: root_include,
+  c_args: ['-D_GNU_SOURCE', version_define],
+  native: true,
+)
+
+custom_target('ringcached.1',
+  input: 'ringcached.1.in',
+  output: 'ringcached.1',
+  command: [option_reference, 'roff', '@INPUT@'],
+  capture: true,
+  install: true,
+  install_dir: get_option('mandir') / 'man1',
+)
+
+configure_file(
+  input: 'ringcached.service.in',
+  output: 'ringcached.service',
+  configuration: {'BINDIR': get_option('prefix') / get_option('bindir')},
+  install_dir: get_option('unit_dir'),
+)
