@@ -19,3 +19,15 @@ configure_file(
   configuration: {'BINDIR': get_option('prefix') / get_option('bindir')},
   install_dir: get_option('unit_dir'),
 )
+
+help2man = find_program('help2man', required: false)
+if help2man.found() and meson.can_run_host_binaries() and is_variable('ringcache_bench')
+  custom_target('ringcache-bench.1',
+    output: 'ringcache-bench.1',
+    command: [help2man, '--no-info', '--name=a load generator for memcached-protocol servers',
+              ringcache_bench],
+    capture: true,
+    install: true,
+    install_dir: get_option('mandir') / 'man1',
+  )
+endif
