@@ -21,7 +21,11 @@ enum cache_status {
 };
 
 /* Values of this many bytes or more live in blobs. */
-enum { CACHE_BLOB_MIN = 16 * 1024 };
+enum {
+    CACHE_BLOB_MIN = 16 * 1024
+};
+
+#define CACHE_LIMIT_MAX ((size_t)1 << 40)
 
 struct cache_config {
     size_t memory_limit;
@@ -33,6 +37,7 @@ struct cache_config {
     double class_factor;   /* memcached's -f and -n, which shape the class labels */
     unsigned class_min;
     cache_time now;
+    uint64_t hash_seed; /* 0 picks a random secret, as a server must; tests fix it */
 
     void *context;
     /* Asks a thread that may be asleep to call cache_maintain() soon. */
@@ -97,7 +102,8 @@ void cache_end(struct cache_thread *thread);
 
 /*
  * Reserves a blob of `len` bytes for the caller to fill, holding one reference. Blobs that are
- * not stored yet share a quota; past it the answer is CACHE_RETRY. Not inside a transaction.
+ * not stored yet share a quota; past it the answer is CACHE_RETRY. Not inside a transaction; ends
+ * the thread's views.
  */
 enum cache_status cache_blob_create(struct cache_thread *thread, uint32_t len, struct blob **blob);
 char *blob_bytes(struct blob *blob);

@@ -1,0 +1,9 @@
+core_sources = files(
+  'blob.c', 'cache.c', 'classes.c', 'cleaner.c', 'ghost.c', 'heap.c', 'index.c', 'maintain.c',
+  'partition.c', 'policy.c', 'pool.c', 'read.c', 'scan.c', 'segment.c', 'stats.c', 'sweep.c',
+  'write.c',
+)
+core_lib = static_library('core', core_sources,
+  include_directories: root_include, dependencies: [threads, xxhash])
+core_dep = declare_dependency(
+  link_with: core_lib, include_directories: root_include, dependencies: [threads, xxhash])

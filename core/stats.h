@@ -33,7 +33,7 @@ struct cache_memory_stats {
     uint64_t limit;
     uint64_t used;           /* the sum of the fields below */
     uint64_t segments;       /* logs of records, live and dead */
-    uint64_t index;          /* hash tables and segment descriptors */
+    uint64_t index;          /* hash tables */
     uint64_t ghost;          /* fingerprints of evicted keys */
     uint64_t blobs;          /* stored large values */
     uint64_t uploads;        /* large values still arriving, or removed but still being sent */
@@ -68,7 +68,9 @@ struct cache_stats {
 void cache_stats(const struct cache *cache, struct cache_stats *out);
 
 /* Nominal sizes in 32-byte steps up to 16 KiB, then in eight steps per doubling. */
-enum { CACHE_SIZE_BUCKETS = 512 + 8 * 18 };
+enum {
+    CACHE_SIZE_BUCKETS = 512 + 8 * 18
+};
 
 /* Fills `counts` with the number of items in each bucket. */
 void cache_size_histogram(const struct cache *cache, uint64_t counts[CACHE_SIZE_BUCKETS]);

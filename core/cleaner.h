@@ -1,0 +1,37 @@
+/*
+ * Frees memory, in steps of about a microsecond: by discarding what was flushed, by compacting
+ * the segment with the most holes, or by evicting from the oldest end of a log.
+ *
+ * Cleaning moves and removes records and ends the thread's views, so it runs before a
+ * transaction's lookup, never after. `held` is the partition that the thread holds, or NULL.
+ */
+#pragma once
+
+#include "core/engine.h"
+
+/* Cleans for at most one slice, until the pool has `room`. False if it could not take a step. */
+bool cleaner_make_room(struct cache_thread *thread, struct partition *held, int64_t room);
+
+/* The small share of cleaning that each write does when there is any to do. */
+void cleaner_keep_pace(struct cache_thread *thread, struct partition *held);
+
+/* The room that the cleaner works toward. */
+static inline int64_t cleaner_goal(const struct cache *cache)
+{
+    return count_of(&cache->pool.headroom) + count_of(&cache->demand);
+}
+
+static inline bool cleaner_is_needed(const struct cache *cache)
+{
+    return count_of(&cache->pool.room) < cleaner_goal(cache);
+}
+
+/* A segment that is mostly holes is cheaper to compact than new memory is to fault in. */
+static inline bool cleaner_has_easy_work(const struct partition *held)
+{
+    return held->cleaning.victim ? !held->cleaning.evicting
+                                 : logs_emptiest_bin(&held->logs) >= HOLE_BINS * 3 / 4;
+}
+
+/* Whether waiting may bring `size` bytes that the pool has just refused. */
+bool cleaner_has_hope(struct cache_thread *thread, int64_t size);

@@ -1,0 +1,237 @@
+#include "core/pool.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Bounds on the work done under the lock in one call. */
+enum {
+    TRIM_BYTES_MAX = 2 << 20,
+    TRIM_CALLS_MAX = 32,
+    RECLAIM_MAX = 512
+};
+
+static size_t largest_limit(unsigned segment_heaps)
+{
+    return segment_heaps * (SEGMENT_HEAP_SIZE / 8 * 7);
+}
+
+static int64_t total_used(const struct pool *pool)
+{
+    return count_of(&pool->limit) - count_of(&pool->room) + count_of(&pool->used[USE_RETIRED]);
+}
+
+static void charge(struct pool *pool, enum pool_use use, int64_t size)
+{
+    count_add(&pool->used[use], size);
+    if (use != USE_RETIRED) {
+        count_add(&pool->room, -size);
+    }
+}
+
+static void give(struct pool *pool, struct heap *heap, void *start, size_t size)
+{
+    heap_give(heap, start, size);
+    count_add(&pool->spare, size);
+}
+
+bool pool_init(struct pool *pool, const struct pool_shape *shape)
+{
+    pthread_mutex_init(&pool->lock, NULL);
+    pool->min_slack = (int64_t)(1 + shape->partitions / 4) << shape->segment_shift;
+    pool->epochs.readers = aligned_alloc(CACHE_LINE, shape->threads * sizeof(struct epoch_reader));
+    pool->heaps = calloc(1 + shape->segment_heaps, sizeof *pool->heaps);
+    if (!pool->epochs.readers || !pool->heaps) {
+        return false;
+    }
+    pool->epochs.reader_count = shape->threads;
+    for (unsigned i = 0; i < shape->threads; i++) {
+        atomic_init(&pool->epochs.readers[i].seen, EPOCH_OUTSIDE);
+    }
+    pool->heap_count = 1 + shape->segment_heaps;
+    /* Twice the addresses, so that gaps between blobs never leave a new one without a place. */
+    bool mapped = heap_init(pool_pages(pool), 2 * shape->segment_heaps * SEGMENT_HEAP_SIZE,
+                            log2_floor(sysconf(_SC_PAGESIZE)));
+    for (unsigned i = 1; mapped && i < pool->heap_count; i++) {
+        mapped = heap_init(&pool->heaps[i], SEGMENT_HEAP_SIZE, shape->segment_shift);
+    }
+    return mapped && pool_set_limit(pool, shape->limit);
+}
+
+void pool_destroy(struct pool *pool)
+{
+    for (unsigned i = 0; i < pool->heap_count; i++) {
+        heap_destroy(&pool->heaps[i]);
+    }
+    free(pool->heaps);
+    free(pool->epochs.readers);
+    pthread_mutex_destroy(&pool->lock);
+}
+
+bool pool_set_limit(struct pool *pool, size_t limit)
+{
+    if (limit > largest_limit(pool->heap_count - 1)) {
+        return false;
+    }
+    int64_t segment = (int64_t)1 << pool->heaps[1].unit_shift;
+    int64_t reserve = smaller(pool->min_slack + limit / 1024, limit / 8);
+
+    pthread_mutex_lock(&pool->lock);
+    count_add(&pool->room, (int64_t)limit - count_of(&pool->limit));
+    count_set(&pool->limit, limit);
+    count_set(&pool->reserve, reserve);
+    count_set(&pool->headroom, 2 * reserve + segment);
+    pool->ceiling = larger(pool->ceiling, limit);
+    pthread_mutex_unlock(&pool->lock);
+    return true;
+}
+
+static void reclaim(struct pool *pool)
+{
+    uint64_t oldest = pool->oldest_retired ? epoch_oldest(&pool->epochs) : 0;
+    for (unsigned i = 0; i < RECLAIM_MAX; i++) {
+        if (!pool->oldest_retired || pool->oldest_retired->epoch > oldest) {
+            return;
+        }
+        struct retired retired = *pool->oldest_retired;
+        pool->oldest_retired = retired.next;
+        charge(pool, USE_RETIRED, -(int64_t)retired.size);
+        /* Pairs with blob_release(). */
+        if (retired.references &&
+            atomic_fetch_sub_explicit(retired.references, 1, memory_order_acq_rel) > 1) {
+            charge(pool, USE_UPLOADS, retired.size);
+        } else {
+            give(pool, retired.heap, retired.start, retired.size);
+        }
+    }
+}
+
+/* Releases spare memory until `size` more bytes could be resident. False if not there yet. */
+static bool trim(struct pool *pool, int64_t size)
+{
+    int64_t allowance = TRIM_BYTES_MAX;
+    for (unsigned calls = 0;; calls++) {
+        int64_t spare = count_of(&pool->spare);
+        int64_t excess = smaller(total_used(pool) + spare + size - pool->ceiling, spare);
+        if (excess <= 0 || allowance <= 0 || calls == TRIM_CALLS_MAX) {
+            return excess <= 0;
+        }
+        struct heap *richest = pool->heaps;
+        for (unsigned i = 1; i < pool->heap_count; i++) {
+            if (pool->heaps[i].free_bytes[RUN_WARM] > richest->free_bytes[RUN_WARM]) {
+                richest = &pool->heaps[i];
+            }
+        }
+        int64_t released = heap_trim(richest, smaller(excess, allowance));
+        count_add(&pool->spare, -released);
+        allowance -= released;
+    }
+}
+
+/* Only while memory is plentiful: near the limit, a huge page would soon be split again. */
+static void add_huge_page(struct pool *pool, struct heap *heap, enum pool_use use)
+{
+    int64_t resident = total_used(pool) + count_of(&pool->spare);
+    if (resident + 2 * HUGE_PAGE > pool->ceiling) {
+        return;
+    }
+    void *start = heap_take_huge(heap);
+    if (start) {
+        charge(pool, use, HUGE_PAGE);
+        pthread_mutex_unlock(&pool->lock);
+        heap_fault_huge(start);
+        pthread_mutex_lock(&pool->lock);
+        charge(pool, use, -HUGE_PAGE);
+        give(pool, heap, start, HUGE_PAGE);
+    }
+}
+
+static bool may_take(const struct pool *pool, int64_t size, enum pool_claim claim)
+{
+    int64_t kept = claim == CLAIM_CLIENT ? count_of(&pool->reserve) : 0;
+    return total_used(pool) + size + kept <= pool->ceiling ||
+           (claim == CLAIM_CLEANER && !pool->oldest_retired);
+}
+
+static void *take_warm(struct pool *pool, struct heap *heap, size_t size)
+{
+    void *start = heap_take(heap, size, RUN_WARM);
+    if (start) {
+        count_add(&pool->spare, -(int64_t)size);
+    }
+    return start;
+}
+
+void *pool_take(struct pool *pool, struct heap *heap, size_t size, enum pool_use use,
+                enum pool_claim claim)
+{
+    pthread_mutex_lock(&pool->lock);
+    reclaim(pool);
+    void *start = may_take(pool, size, claim) ? take_warm(pool, heap, size) : NULL;
+    if (!start && size <= HUGE_PAGE / 2) {
+        add_huge_page(pool, heap, use);
+    }
+    if (!start && may_take(pool, size, claim)) {
+        start = take_warm(pool, heap, size);
+        if (!start && trim(pool, size)) {
+            start = heap_take(heap, size, RUN_COLD);
+        }
+    }
+    if (start) {
+        charge(pool, use, size);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return start;
+}
+
+void pool_give(struct pool *pool, struct heap *heap, void *start, size_t size, enum pool_use use)
+{
+    pthread_mutex_lock(&pool->lock);
+    charge(pool, use, -(int64_t)size);
+    give(pool, heap, start, size);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_retire(struct pool *pool, struct retired *retired, enum pool_use use)
+{
+    pthread_mutex_lock(&pool->lock);
+    retired->next = NULL;
+    retired->epoch = epoch_advance(&pool->epochs);
+    *(pool->oldest_retired ? &pool->newest_retired->next : &pool->oldest_retired) = retired;
+    pool->newest_retired = retired;
+    charge(pool, use, -(int64_t)retired->size);
+    charge(pool, USE_RETIRED, retired->size);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_transfer(struct pool *pool, size_t size, enum pool_use from, enum pool_use to)
+{
+    pthread_mutex_lock(&pool->lock);
+    count_add(&pool->used[from], -(int64_t)size);
+    count_add(&pool->used[to], size);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+bool pool_maintain(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    reclaim(pool);
+    bool shrinking = count_of(&pool->room) < count_of(&pool->reserve);
+    int64_t needed = shrinking ? total_used(pool) + 2 * count_of(&pool->headroom) : 0;
+    pool->ceiling = larger(count_of(&pool->limit), smaller(pool->ceiling, needed));
+    bool more = !trim(pool, 0) || (pool->oldest_retired &&
+                                   pool->oldest_retired->epoch <= epoch_oldest(&pool->epochs));
+    pthread_mutex_unlock(&pool->lock);
+    return more;
+}
+
+void pool_release_spare(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    reclaim(pool);
+    for (struct heap *heap = pool->heaps; heap < pool->heaps + pool->heap_count; heap++) {
+        while (heap->free_bytes[RUN_WARM]) {
+            count_add(&pool->spare, -(int64_t)heap_trim(heap, heap->free_bytes[RUN_WARM]));
+        }
+    }
+    pthread_mutex_unlock(&pool->lock);
+}

@@ -1,0 +1,338 @@
+/* Transactions, and the blobs that they store. */
+#include "core/cleaner.h"
+#include "core/partition.h"
+
+/* A blob's claim on room lapses if its writer stops asking. */
+enum {
+    DEMAND_SECONDS = 2
+};
+
+static enum cache_status retry(struct cache_thread *thread)
+{
+    count_add(&thread->tally.retries, 1);
+    return CACHE_RETRY;
+}
+
+static enum cache_status no_memory(struct cache_thread *thread, size_t nominal_size)
+{
+    uint8_t class_id = class_of(&thread->cache->classes, nominal_size);
+    count_add(&thread->tally.classes[class_id].events[EVENT_INDEX(outofmemory)], 1);
+    return CACHE_NO_MEMORY;
+}
+
+static enum cache_status refuse(struct cache_thread *thread, size_t size, size_t nominal_size)
+{
+    return cleaner_has_hope(thread, size) ? retry(thread) : no_memory(thread, nominal_size);
+}
+
+#if RINGCACHE_TEST_HOOKS
+void cache_fail_allocations(struct cache *cache, unsigned count)
+{
+    atomic_store_explicit(&cache->failing_allocations, count, memory_order_relaxed);
+}
+#endif
+
+static bool failure_is_injected(struct cache *cache)
+{
+    unsigned left = RINGCACHE_TEST_HOOKS
+                        ? atomic_load_explicit(&cache->failing_allocations, memory_order_relaxed)
+                        : 0;
+    while (left &&
+           !atomic_compare_exchange_weak_explicit(&cache->failing_allocations, &left, left - 1,
+                                                  memory_order_relaxed, memory_order_relaxed)) {
+    }
+    return left;
+}
+
+/* ---- Blobs ---- */
+
+static enum cache_status admit_blob(struct cache_thread *thread, int64_t size, size_t nominal_size)
+{
+    const struct cache *cache = thread->cache;
+    int64_t limit = count_of(&cache->pool.limit);
+    if (size > limit - 2 * count_of(&cache->pool.headroom)) {
+        return no_memory(thread, nominal_size);
+    }
+    int64_t uploads = count_of(&cache->pool.used[USE_UPLOADS]);
+    int64_t quota = larger(cache->config.item_size_max, limit / 8);
+    return uploads > 0 && uploads + size > quota ? retry(thread) : CACHE_OK;
+}
+
+/* While a blob waits, every cleaner works toward its size, so that small writes cannot starve it.
+ */
+static enum cache_status allocate_blob(struct cache_thread *thread, uint32_t len,
+                                       size_t nominal_size, struct blob **blob)
+{
+    struct cache *cache = thread->cache;
+    int64_t size = blob_size_for(&cache->pool, len);
+    *blob = blob_allocate(&cache->pool, len);
+    enum cache_status status = *blob ? CACHE_OK : refuse(thread, size, nominal_size);
+    int64_t demand = count_of(&cache->demand);
+    if (status == CACHE_RETRY && size >= demand) {
+        count_set(&cache->demand, size);
+        count_set(&cache->demand_until, thread->now + DEMAND_SECONDS);
+    } else if (size == demand) {
+        count_set(&cache->demand, 0);
+    }
+    return status;
+}
+
+enum cache_status cache_blob_create(struct cache_thread *thread, uint32_t len, struct blob **blob)
+{
+    struct cache *cache = thread->cache;
+    size_t nominal_size = nominal_size_of(&cache->classes, 0, len, 0);
+    int64_t size = blob_size_for(&cache->pool, len);
+    enum cache_status status = failure_is_injected(cache) ? no_memory(thread, nominal_size)
+                                                          : admit_blob(thread, size, nominal_size);
+    if (status != CACHE_OK) {
+        return status;
+    }
+    cleaner_make_room(thread, NULL, size + count_of(&cache->pool.headroom));
+    return allocate_blob(thread, len, nominal_size, blob);
+}
+
+/* ---- Transactions ---- */
+
+enum cache_status cache_begin(struct cache_thread *thread, const struct key *key,
+                              const struct item **current)
+{
+    struct partition *partition = partition_of(thread->cache, key->hash);
+    if (!partition_take(thread, partition)) {
+        return retry(thread);
+    }
+    if (cleaner_is_needed(thread->cache) || cleaner_has_easy_work(partition)) {
+        cleaner_keep_pace(thread, partition);
+    }
+    thread_refresh(thread);
+
+    struct transaction *transaction = &thread->transaction;
+    struct record *record = index_find(&partition->index, key, &transaction->probe);
+    if (record && has_expired(record_expiry(record), thread->now)) {
+        count_add(&thread->tally.get_expired, 1);
+        partition_remove(thread, partition, record, key->hash, &transaction->probe, DEPART_EXPIRED);
+        record = NULL;
+    }
+    transaction->partition = partition;
+    transaction->key = key;
+    transaction->record = record;
+    if (record) {
+        thread_view(thread, record, &transaction->view);
+    }
+    *current = record ? &transaction->view : NULL;
+    return CACHE_OK;
+}
+
+void cache_end(struct cache_thread *thread)
+{
+    partition_return(thread->transaction.partition);
+}
+
+void cache_remove(struct cache_thread *thread)
+{
+    struct transaction *transaction = &thread->transaction;
+    partition_remove(thread, transaction->partition, transaction->record, transaction->key->hash,
+                     &transaction->probe, DEPART_DELETED);
+    transaction->record = NULL;
+}
+
+void cache_set_expiry(struct cache_thread *thread, cache_time expiry)
+{
+    struct transaction *transaction = &thread->transaction;
+    struct logs *logs = &transaction->partition->logs;
+    atomic_store_explicit(&transaction->record->expiry, expiry, memory_order_relaxed);
+    logs_note_expiry(logs, segment_of(logs, transaction->record), expiry);
+    transaction->view.expiry = expiry;
+}
+
+void cache_mark_won(struct cache_thread *thread)
+{
+    record_mark(thread->transaction.record, SHAPE_WON);
+    thread->transaction.view.marks |= ITEM_WON;
+}
+
+void cache_count_access(struct cache_thread *thread)
+{
+    record_count_access(thread->transaction.record, thread->now);
+    thread->transaction.view.marks |= ITEM_FETCHED;
+    thread->transaction.view.last_access = thread->now;
+}
+
+static void copy_parts(char *to, const struct item_part parts[2])
+{
+    if (parts[0].len) {
+        memcpy(to, parts[0].bytes, parts[0].len);
+    }
+    if (parts[1].len) {
+        memcpy(to + parts[0].len, parts[1].bytes, parts[1].len);
+    }
+}
+
+static struct placement place(struct cache_thread *thread)
+{
+    const struct transaction *transaction = &thread->transaction;
+    if (transaction->record) {
+        return (struct placement){LOG_BLIND, usage_hits(record_usage(transaction->record)), false};
+    }
+    uint64_t hash = transaction->key->hash;
+    if (*miss_entry(thread, hash) != miss_fingerprint(hash)) {
+        return (struct placement){LOG_BLIND, 0, false};
+    }
+    return policy_place_fill(&transaction->partition->policy, hash);
+}
+
+/* The header's words for a draft whose value is small or in a blob. */
+struct header {
+    uint32_t usage;
+    uint32_t shape;
+};
+
+static struct header header_for(const struct cache_thread *thread, const struct item_draft *draft,
+                                unsigned hits)
+{
+    uint32_t value_len = draft->blob ? sizeof(void *) : draft->parts[0].len + draft->parts[1].len;
+    return (struct header){
+        .usage = usage_with(thread->now << USAGE_TIME_SHIFT, hits, 0) |
+                 (draft->marks & ITEM_FETCHED ? USAGE_FETCHED : 0) |
+                 (draft->client_flags ? USAGE_HAS_FLAGS : 0) | (draft->blob ? USAGE_BLOB : 0),
+        .shape = thread->transaction.key->len | value_len << SHAPE_VALUE_SHIFT |
+                 (draft->marks & ITEM_STALE ? SHAPE_STALE : 0) |
+                 (draft->marks & ITEM_WON ? SHAPE_WON : 0),
+    };
+}
+
+static void write_record(struct record *record, struct header header, const struct key *key,
+                         const struct item_draft *draft, uint64_t cas)
+{
+    uint32_t *extension = record->extensions;
+    if (header.usage & USAGE_HAS_FLAGS) {
+        *extension++ = draft->client_flags;
+    }
+    if (header.usage & USAGE_WIDE_CAS) {
+        *extension++ = cas >> 32;
+    } else {
+        header.shape |= (uint32_t)(cas >> 32) << SHAPE_CAS_SHIFT;
+    }
+    atomic_init(&record->usage, header.usage);
+    atomic_init(&record->expiry, draft->expiry);
+    atomic_init(&record->shape, header.shape);
+    record->cas_low = (uint32_t)cas;
+
+    char *value = mempcpy(extension, key->bytes, key->len);
+    if (draft->blob) {
+        memcpy(value, &draft->blob, sizeof(void *));
+    } else {
+        copy_parts(value, draft->parts);
+    }
+}
+
+static uint64_t token_for(struct cache *cache, const struct item_draft *draft)
+{
+    if (!cache->config.issue_cas) {
+        return 0;
+    }
+    return draft->cas ? draft->cas
+                      : atomic_fetch_add_explicit(&cache->last_cas, 1, memory_order_relaxed) + 1;
+}
+
+/* Makes `record` the key's item, in place of any current one. */
+static void commit(struct cache_thread *thread, struct record *record, struct blob *blob)
+{
+    struct transaction *transaction = &thread->transaction;
+    struct partition *partition = transaction->partition;
+    struct record *old = transaction->record;
+    struct blob *old_blob = old ? transaction->view.blob : NULL;
+    uint32_t reference = index_reference(&partition->index, record);
+
+    if (blob && blob != old_blob) {
+        blob_store(blob);
+    }
+    if (old) {
+        probe_set_reference(&transaction->probe, reference);
+        logs_kill(&partition->logs, old);
+        tally_item(thread, &transaction->view, record_size(old), -1);
+    } else {
+        table_insert(&transaction->probe, transaction->key->hash, reference);
+        partition->logs.clock += record_weight(record);
+    }
+    if (old_blob && blob != old_blob) {
+        blob_unstore(old_blob);
+    }
+    transaction->record = record;
+    thread_view(thread, record, &transaction->view);
+    tally_item(thread, &transaction->view, record_size(record), 1);
+    count_add(&thread->tally.total_items, 1);
+    count_add(&thread->tally.bytes_appended, record_size(record));
+}
+
+static enum cache_status store(struct cache_thread *thread, const struct item_draft *draft,
+                               size_t nominal_size)
+{
+    struct transaction *transaction = &thread->transaction;
+    struct partition *partition = transaction->partition;
+    struct logs *logs = &partition->logs;
+    struct placement placement = place(thread);
+    struct header header = header_for(thread, draft, placement.hits);
+
+    /* The token is drawn only once nothing can fail, so allow for a wide one. */
+    uint32_t size = record_size_of(header.usage | USAGE_WIDE_CAS, header.shape);
+    if (!logs_reserve(logs, placement.log, size, CLAIM_CLIENT) ||
+        (!transaction->record &&
+         !index_prepare_insert(&partition->index, transaction->key->hash, &transaction->probe))) {
+        return refuse(thread, segment_size(logs), nominal_size);
+    }
+    uint64_t cas = token_for(thread->cache, draft);
+    header.usage |= cas >> NARROW_CAS_BITS ? USAGE_WIDE_CAS : 0;
+    size = record_size_of(header.usage, header.shape);
+
+    int64_t weight = size + (draft->blob ? blob_size(draft->blob) : 0);
+    struct record *record = logs_append(logs, placement.log, size, weight, draft->expiry);
+    write_record(record, header, transaction->key, draft, cas);
+    commit(thread, record, draft->blob);
+    count_add(&thread->tally.ghost_hits, placement.remembered);
+    if (has_expired(draft->expiry, thread->now)) {
+        cache_remove(thread);
+    }
+    return CACHE_OK;
+}
+
+/* Stores a value that needs a blob of its own and does not have one yet. */
+static enum cache_status store_in_new_blob(struct cache_thread *thread, struct item_draft draft,
+                                           uint32_t len, size_t nominal_size)
+{
+    if (draft.blob) {
+        draft.parts[0] = (struct item_part){draft.blob->bytes, len};
+        draft.parts[1].len = 0;
+    }
+    int64_t size = blob_size_for(&thread->cache->pool, len);
+    enum cache_status status = admit_blob(thread, size, nominal_size);
+    if (status == CACHE_OK) {
+        status = allocate_blob(thread, len, nominal_size, &draft.blob);
+    }
+    if (status == CACHE_OK) {
+        copy_parts(draft.blob->bytes, draft.parts);
+        status = store(thread, &draft, nominal_size);
+        blob_release(draft.blob);
+    }
+    return status;
+}
+
+enum cache_status cache_put(struct cache_thread *thread, const struct item_draft *draft,
+                            const struct item **stored)
+{
+    struct transaction *transaction = &thread->transaction;
+    const struct blob *blob = draft->blob;
+    uint32_t len = blob ? blob->len : draft->parts[0].len + draft->parts[1].len;
+    size_t nominal_size =
+        nominal_size_of(&thread->cache->classes, transaction->key->len, len, draft->client_flags);
+    if (failure_is_injected(thread->cache)) {
+        return no_memory(thread, nominal_size);
+    }
+    *stored = &transaction->view;
+
+    /* A blob belongs to one item, though that item may be stored again with it. */
+    bool needs_blob =
+        blob ? blob->was_stored && !(transaction->record && transaction->view.blob == blob)
+             : len >= CACHE_BLOB_MIN;
+    return needs_blob ? store_in_new_blob(thread, *draft, len, nominal_size)
+                      : store(thread, draft, nominal_size);
+}
