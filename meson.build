@@ -41,6 +41,8 @@ criterion = dependency('criterion', required: get_option('tests'))
 subdir('core')
 subdir('proto')
 subdir('server')
+# Declared here so that it lands at the top of the build directory.
+ringcached = executable('ringcached', server_main, dependencies: server_dep, install: true)
 subdir('bench')
 subdir('tests')
 subdir('packaging')

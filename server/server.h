@@ -23,7 +23,8 @@ struct server {
     struct listeners listeners;
     struct clock clock;
     struct cache *cache;
-    struct worker *workers; /* config->threads of them */
+    struct worker *workers;
+    unsigned worker_count; /* config->threads, once they are all created */
     const struct backend_type *backend;
 
     struct admin *admin;
@@ -39,3 +40,10 @@ struct server {
 
     _Alignas(64) struct acceptor_counters accepted;
 };
+
+/*
+ * Gives a server whose `config` is set its clock, cache and workers, but no threads. Logs the cause
+ * of a failure. Destroy it in either case.
+ */
+bool server_create(struct server *server);
+void server_destroy(struct server *server);

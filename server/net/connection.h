@@ -8,16 +8,23 @@
 #include "server/command/session.h"
 
 /* For the backend's own use; zeroed at first. */
-struct connection_io {
-    struct list parked;
-    bool receiving;
-    bool receive_limited;
-    bool cancelling_receive;
-    bool cancelling_send;
-    bool overran;
-    bool readable;
-    bool hung_up;
-    bool watching_output;
+union connection_io {
+    struct { /* io_uring */
+        struct list parked;
+        uint64_t receive; /* the user_data of the one in the kernel, or 0 */
+        uint64_t send;
+        char *room; /* where a receive in place puts its bytes */
+        bool receive_limited;
+        bool cancelling_receive;
+        bool cancelling_send;
+        bool overran; /* it has sent faster than it could be served */
+        bool must_copy;
+    };
+    struct { /* epoll */
+        bool readable;
+        bool hung_up;
+        bool watching_output;
+    };
 };
 
 struct connection {
@@ -40,7 +47,7 @@ struct connection {
     size_t held;          /* as charged to the budget */
     struct list in_holders;
     struct list in_worker;
-    struct connection_io io;
+    union connection_io io;
 };
 
 /* Any thread. Gives an accepted socket to `worker`; on failure the socket is still the caller's. */

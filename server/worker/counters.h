@@ -27,58 +27,58 @@ static inline void counter_add(counter *value, uint64_t amount)
 }
 
 /* Kept by the item's class. Class 0 takes what found no item. */
-#define CLASS_COUNTERS(X)                                                                          \
-    X(get_hits)                                                                                    \
-    X(cmd_set)                                                                                     \
-    X(delete_hits)                                                                                 \
-    X(incr_hits)                                                                                   \
-    X(decr_hits)                                                                                   \
-    X(cas_hits)                                                                                    \
-    X(cas_badval)                                                                                  \
+#define CLASS_COUNTERS(X) \
+    X(get_hits)           \
+    X(cmd_set)            \
+    X(delete_hits)        \
+    X(incr_hits)          \
+    X(decr_hits)          \
+    X(cas_hits)           \
+    X(cas_badval)         \
     X(touch_hits)
 
-#define WORKER_COUNTERS(X)                                                                         \
-    X(bytes_read)                                                                                  \
-    X(bytes_written)                                                                               \
-    X(get_misses)                                                                                  \
-    X(cmd_meta)                                                                                    \
-    X(cmd_flush)                                                                                   \
-    X(delete_misses)                                                                               \
-    X(incr_misses)                                                                                 \
-    X(decr_misses)                                                                                 \
-    X(cas_misses)                                                                                  \
-    X(touch_misses)                                                                                \
-    X(store_too_large)                                                                             \
-    X(store_no_memory)                                                                             \
-    X(auth_cmds)                                                                                   \
-    X(auth_errors)                                                                                 \
-    X(conn_yields)                                                                                 \
-    X(writes_forwarded) /* sent to the partition's owner, or retried */                            \
-    X(uploads_delayed)  /* large values that waited for the quota */                               \
-    X(ring_enters)                                                                                 \
-    X(ring_submissions)                                                                            \
-    X(ring_completions)                                                                            \
-    X(ring_overflows)                                                                              \
-    X(ring_buffer_shortages)                                                                       \
-    X(ring_busy_poll_hits) /* waits that spinning cut short */                                     \
+#define WORKER_COUNTERS(X)                                              \
+    X(bytes_read)                                                       \
+    X(bytes_written)                                                    \
+    X(get_misses)                                                       \
+    X(cmd_meta)                                                         \
+    X(cmd_flush)                                                        \
+    X(delete_misses)                                                    \
+    X(incr_misses)                                                      \
+    X(decr_misses)                                                      \
+    X(cas_misses)                                                       \
+    X(touch_misses)                                                     \
+    X(store_too_large)                                                  \
+    X(store_no_memory)                                                  \
+    X(auth_cmds)                                                        \
+    X(auth_errors)                                                      \
+    X(conn_yields)                                                      \
+    X(writes_forwarded) /* sent to the partition's owner, or retried */ \
+    X(uploads_delayed)  /* large values that waited for the quota */    \
+    X(ring_enters)                                                      \
+    X(ring_submissions)                                                 \
+    X(ring_completions)                                                 \
+    X(ring_overflows)                                                   \
+    X(ring_buffer_shortages)                                            \
+    X(ring_busy_poll_hits) /* waits that spinning cut short */          \
     X(ring_zero_copy_sends)
 
 /* Why a connection ended: the enum's name, the stat that counts it, and whether we reset it. */
-#define CLOSE_REASONS(X)                                                                           \
-    X(NORMAL, closed_normally, false)                                                              \
-    X(ERROR, closed_on_error, false)                                                               \
-    X(IDLE, idle_kicks, false)                                                                     \
-    X(TLS_ERROR, closed_on_tls_error, false)                                                       \
-    X(NO_MEMORY, closed_out_of_memory, true)                                                       \
-    X(NOT_READING, shed_not_reading, true)                                                         \
-    X(STALLED_REQUEST, shed_stalled_request, true)                                                 \
+#define CLOSE_REASONS(X)                           \
+    X(NORMAL, closed_normally, false)              \
+    X(ERROR, closed_on_error, false)               \
+    X(IDLE, idle_kicks, false)                     \
+    X(TLS_ERROR, closed_on_tls_error, false)       \
+    X(NO_MEMORY, closed_out_of_memory, true)       \
+    X(NOT_READING, shed_not_reading, true)         \
+    X(STALLED_REQUEST, shed_stalled_request, true) \
     X(STALLED_UPLOAD, shed_stalled_upload, true)
 
 enum close_reason {
 #define X(id, stat, reset) CLOSE_##id,
     CLOSE_REASONS(X)
 #undef X
-        CLOSE_REASON_COUNT
+    CLOSE_REASON_COUNT
 };
 
 #define COUNTER_MEMBER(name) counter name;

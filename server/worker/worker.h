@@ -32,7 +32,10 @@ struct worker {
     uint32_t requests_until_sample; /* see observe_request() */
     uint32_t batches_until_timing;
     bool upkeep_due;
-    uint64_t next_tick_ms;
+    bool tick_due;
+    unsigned ticks;
+    struct fd_watch timer;
+    struct fd_watch bell;
 
     struct list chores;
     struct errand *retries;
@@ -69,7 +72,9 @@ void worker_enter(struct worker *worker);
 bool worker_init(struct worker *worker, struct server *server, unsigned index);
 void worker_destroy(struct worker *worker);
 
-/* Serves through `worker->backend` until `stopping` is set, then closes its connections. */
+/* Has `worker->backend` watch the worker's timer and mailbox. Sets errno on failure. */
+bool worker_start(struct worker *worker);
+/* Serves until `stopping` is set, then closes its connections. */
 void worker_run(struct worker *worker);
 
 /* For a worker whose thread is not running: one pass over its errands. False if it had none. */

@@ -1,0 +1,160 @@
+/* ringcached: start-up, signals and shutdown, in the order that process.h explains. */
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sysexits.h>
+#include <unistd.h>
+
+#include "server/admin/admin.h"
+#include "server/base/fault.h"
+#include "server/datagram/datagram.h"
+#include "server/net/acceptor.h"
+#include "server/process/log.h"
+#include "server/process/process.h"
+#include "server/security/login.h"
+#include "server/security/tls.h"
+#include "server/worker/crew.h"
+
+/* Threads made later inherit the mask, so the signals come only through the descriptor. */
+static int catch_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGUSR1);
+    sigaddset(&signals, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+static void reload_credentials(const struct server *server)
+{
+    char error[TLS_ERROR_SIZE];
+    if (server->tls && !tls_context_reload(server->tls, error)) {
+        log_error("keeping the old certificates: %s", error);
+    }
+    if (server->realm) {
+        login_realm_reload(server->realm);
+    }
+}
+
+/* Returns when a signal says to stop, or false on failure. */
+static bool accept_until_stopped(struct server *server, int signal_fd)
+{
+    for (;;) {
+        struct signalfd_siginfo signal;
+        if (!acceptor_run(server, signal_fd) || read(signal_fd, &signal, sizeof signal) < 0) {
+            log_error("cannot wait for connections: %m");
+            return false;
+        }
+        if (signal.ssi_signo != SIGHUP) {
+            log_verbose(1, "stopping on SIG%s", sigabbrev_np((int)signal.ssi_signo));
+            return true;
+        }
+        reload_credentials(server);
+    }
+}
+
+static bool serve(struct server *server, int signal_fd)
+{
+    struct crew *crew = crew_start(server);
+    if (!crew) {
+        return false;
+    }
+    bool served = admin_start(server->admin);
+    if (served) {
+        process_ready(server->config, &server->listeners, server->backend->name);
+        served = accept_until_stopped(server, signal_fd);
+        process_stopping();
+        admin_stop(server->admin);
+    }
+    crew_stop(crew);
+    return served;
+}
+
+/* All that may need root. */
+static bool open_doors(struct server *server)
+{
+    const struct config *config = server->config;
+    if (config->tls.enabled) {
+        server->tls = tls_context_create(&config->tls);
+        if (!server->tls) {
+            return false;
+        }
+    }
+    if (config->sasl || config->auth_file) {
+        server->realm = login_realm_create(config);
+        if (!server->realm) {
+            return false;
+        }
+    }
+    if (!listeners_open(config, &server->listeners)) {
+        return false;
+    }
+    if (!datagram_ports_open(server)) {
+        listeners_close(&server->listeners);
+        return false;
+    }
+    return true;
+}
+
+static void close_doors(struct server *server)
+{
+    datagram_ports_close(server);
+    listeners_close(&server->listeners);
+}
+
+static void forget_credentials(const struct server *server)
+{
+    if (server->tls) {
+        tls_context_destroy(server->tls);
+    }
+    if (server->realm) {
+        login_realm_destroy(server->realm);
+    }
+}
+
+static int run(const struct config *config)
+{
+    int signal_fd = catch_signals();
+    if (signal_fd < 0) {
+        log_error("cannot catch signals: %m");
+        return EX_OSERR;
+    }
+    struct server server = {.config = config};
+    bool succeeded = open_doors(&server);
+    if (succeeded) {
+        succeeded = process_drop_privileges(config) && server_create(&server);
+        succeeded = succeeded && serve(&server, signal_fd);
+        close_doors(&server);
+        server_destroy(&server);
+        process_finish(config);
+    }
+    forget_credentials(&server);
+    close(signal_fd);
+    return succeeded ? EX_OK : EX_OSERR;
+}
+
+static bool configure_faults(void)
+{
+#if RINGCACHE_TEST_HOOKS
+    const char *faults = getenv("RINGCACHE_FAULTS");
+    if (faults && !fault_configure(faults)) {
+        log_error("RINGCACHE_FAULTS names an unknown fault: %s", faults);
+        return false;
+    }
+#endif
+    return true;
+}
+
+int main(int argc, char *argv[])
+{
+    struct config config;
+    enum config_outcome outcome = config_parse(&config, argc, argv);
+    int status = outcome == CONFIG_DONE ? EX_OK : EX_USAGE;
+    if (outcome == CONFIG_RUN && configure_faults()) {
+        status = process_start(&config) ? run(&config) : EX_OSERR;
+    }
+    config_free(&config);
+    return status;
+}
