@@ -42,7 +42,7 @@ subdir('core')
 subdir('proto')
 subdir('server')
 # Declared here so that it lands at the top of the build directory.
-ringcached = executable('ringcached', server_main, dependencies: server_dep, install: true)
+ringcached = executable('ringcached', dependencies: server_main, install: true)
 subdir('bench')
 subdir('tests')
 subdir('packaging')

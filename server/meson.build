@@ -33,4 +33,9 @@ server_lib = static_library('server',
   dependencies: server_deps,
 )
 server_dep = declare_dependency(link_with: server_lib, dependencies: server_deps)
-server_main = files('main.c')
+
+# A sanitizer brings its own malloc.
+server_main = declare_dependency(
+  sources: sanitized ? files('main.c') : files('main.c', 'allocator.c'),
+  dependencies: sanitized ? [server_dep] : [jemalloc, server_dep],
+)
