@@ -1,0 +1,153 @@
+#include "server/security/login.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "server/process/log.h"
+#include "server/security/passwords.h"
+#include "server/security/sasl.h"
+
+enum {
+    TOKEN_MAX = 16 * 1024
+};
+
+struct login_realm {
+    const char *path;     /* of -Y; NULL under -S */
+    pthread_mutex_t lock; /* guards `passwords` */
+    struct passwords *passwords;
+};
+
+/* ---- The realm ---- */
+
+static bool load_passwords(struct login_realm *realm)
+{
+    struct passwords *fresh = passwords_load_or_log(realm->path);
+    if (!fresh) {
+        return false;
+    }
+    pthread_mutex_lock(&realm->lock);
+    struct passwords *old = realm->passwords;
+    realm->passwords = fresh;
+    pthread_mutex_unlock(&realm->lock);
+    passwords_free(old);
+    return true;
+}
+
+struct login_realm *login_realm_create(const struct config *config)
+{
+    struct login_realm *realm = malloc(sizeof *realm);
+    if (!realm) {
+        log_error("cannot set up logins: %m");
+        return NULL;
+    }
+    *realm = (struct login_realm){.path = config->auth_file, .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!(realm->path ? load_passwords(realm) : sasl_service_start())) {
+        free(realm);
+        return NULL;
+    }
+    return realm;
+}
+
+void login_realm_destroy(struct login_realm *realm)
+{
+    if (!realm) {
+        return;
+    }
+    if (!realm->path) {
+        sasl_service_stop();
+    }
+    passwords_free(realm->passwords);
+    free(realm);
+}
+
+void login_realm_reload(struct login_realm *realm)
+{
+    if (realm->path && load_passwords(realm)) {
+        log_info("reloaded the passwords in %s", realm->path);
+    }
+}
+
+/* ---- Requests ---- */
+
+static void record_attempt(struct session *session, enum outcome outcome)
+{
+    if (outcome == OUTCOME_LOGGED_IN || outcome == OUTCOME_LOGIN_FAILED) {
+        session->logged_in = outcome == OUTCOME_LOGGED_IN;
+        counter_add(&session->worker->counters.auth_cmds, 1);
+        counter_add(&session->worker->counters.auth_errors, !session->logged_in);
+    }
+}
+
+static bool token_is_too_long(const struct request *request)
+{
+    return request->value_len > TOKEN_MAX || (request->value_len > 0 && !request->value);
+}
+
+/* A text login is a set of any key, with "user password" for its value. */
+static enum outcome try_password(struct login_realm *realm, const struct request *request)
+{
+    if (!realm->path || request->dialect != DIALECT_TEXT || request->command != COMMAND_STORE ||
+        request->mode != STORE_SET) {
+        return OUTCOME_NOT_LOGGED_IN;
+    }
+    if (token_is_too_long(request)) {
+        return OUTCOME_LOGIN_TOO_LONG;
+    }
+    const char *space = request->value ? memchr(request->value, ' ', request->value_len) : NULL;
+    if (!space) {
+        return OUTCOME_LOGIN_MALFORMED;
+    }
+    struct span user = {request->value, space - request->value};
+    struct span password = {space + 1, request->value_len - user.len - 1};
+    pthread_mutex_lock(&realm->lock);
+    bool known = passwords_check(realm->passwords, user, password);
+    pthread_mutex_unlock(&realm->lock);
+    return known ? OUTCOME_LOGGED_IN : OUTCOME_LOGIN_FAILED;
+}
+
+static bool only_answers(const struct request *request, enum outcome outcome)
+{
+    return request->command == COMMAND_REPLY && request->outcome == outcome;
+}
+
+static void serve_text(struct session *session, const struct request *request)
+{
+    bool more_keys =
+        request->dialect == DIALECT_TEXT && request->command == COMMAND_GET &&
+        (request->options & (OPTION_WANT_VALUE | OPTION_LAST_KEY)) == OPTION_WANT_VALUE;
+    if (more_keys || only_answers(request, OUTCOME_SILENCE)) {
+        return;
+    }
+    enum outcome outcome = try_password(session->worker->server->realm, request);
+    record_attempt(session, outcome);
+    /* Not the request itself: noreply must not hide a refusal. */
+    static const struct request line = {.command = COMMAND_REPLY, .dialect = DIALECT_TEXT};
+    session_answer(session, &line, outcome);
+}
+
+static void serve_sasl(struct session *session, const struct request *request)
+{
+    struct result result = {.outcome = OUTCOME_LOGIN_FAILED};
+    if (!session->worker->server->config->sasl) {
+        result.outcome = OUTCOME_UNKNOWN_COMMAND;
+    } else if (request->command == COMMAND_SASL_LIST || !token_is_too_long(request)) {
+        result = sasl_service_serve(&session->login, request);
+    }
+    record_attempt(session, result.outcome);
+    session_reply(session, request, &result);
+}
+
+void login_serve(struct session *session, const struct request *request)
+{
+    if (request->dialect != DIALECT_BINARY) {
+        serve_text(session, request);
+    } else if (request->command >= COMMAND_SASL_LIST) {
+        serve_sasl(session, request);
+    } else if (only_answers(request, OUTCOME_VERSION)) {
+        session_answer(session, request, OUTCOME_VERSION);
+    } else {
+        session_answer(session, request, OUTCOME_NOT_LOGGED_IN);
+        session->ended = true;
+    }
+}

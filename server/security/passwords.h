@@ -1,0 +1,20 @@
+/*
+ * A file of `user:password` lines, as docs/security.md describes it. A loaded list never changes,
+ * so any thread may check against it.
+ */
+#pragma once
+
+#include "proto/request.h"
+
+enum {
+    PASSWORDS_ERROR_SIZE = 128
+};
+
+/* On failure returns NULL, with the cause in `error`. The cause never quotes the file. */
+struct passwords *passwords_load(const char *path, char error[PASSWORDS_ERROR_SIZE]);
+/* The same, but it logs the cause, and warns of what is allowed but seldom meant. */
+struct passwords *passwords_load_or_log(const char *path);
+void passwords_free(struct passwords *passwords);
+
+/* The time it takes says nothing of the list but its number of users. */
+bool passwords_check(const struct passwords *passwords, struct span user, struct span password);

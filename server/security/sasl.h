@@ -1,0 +1,16 @@
+/*
+ * Cyrus SASL, set up as memcached sets it up, so that its configuration and password databases
+ * serve unchanged. The main thread starts and stops it; any thread may call the rest.
+ */
+#pragma once
+
+#include "proto/request.h"
+
+struct login;
+
+/* Logs the cause of a failure. */
+bool sasl_service_start(void);
+void sasl_service_stop(void);
+
+/* Serves a SASL command. `*login` is the exchange so far, or NULL; the result may point into it. */
+struct result sasl_service_serve(struct login **login, const struct request *request);
