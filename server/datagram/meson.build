@@ -1,2 +1,2 @@
-datagram_sources = files()
+datagram_sources = files('datagram.c', 'exchange.c', 'service.c', 'socket_lane.c')
 datagram_deps = []

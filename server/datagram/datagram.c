@@ -1,0 +1,123 @@
+#include "server/datagram/datagram.h"
+
+#include <stdlib.h>
+
+#include "server/datagram/socket_lane.h"
+#include "server/process/log.h"
+
+struct datagram_ports {
+    unsigned count;
+    struct datagram_service services[]; /* one for each worker */
+};
+
+static struct datagram_ports *create_ports(unsigned count)
+{
+    struct datagram_ports *ports = aligned_alloc(_Alignof(struct datagram_ports),
+                                                 sizeof *ports + count * sizeof *ports->services);
+    if (ports) {
+        *ports = (struct datagram_ports){.count = count};
+        for (unsigned i = 0; i < count; i++) {
+            service_init(&ports->services[i]);
+        }
+    }
+    return ports;
+}
+
+static bool open_listener(struct server *server, const struct listener *listener)
+{
+    if (!server->datagrams) {
+        server->datagrams = create_ports(server->config->threads);
+    }
+    bool opened = server->datagrams != NULL;
+    for (unsigned i = 0; opened && i < server->datagrams->count; i++) {
+        opened =
+            socket_lane_open(&server->datagrams->services[i], server->config, listener, i == 0);
+    }
+    if (!opened) {
+        log_error("cannot serve %s: %m", listener->name);
+    }
+    return opened;
+}
+
+bool datagram_ports_open(struct server *server)
+{
+    bool opened = true;
+    for (size_t i = 0; opened && i < server->listeners.count; i++) {
+        const struct listener *listener = &server->listeners.list[i];
+        opened = listener->transport != TRANSPORT_UDP || open_listener(server, listener);
+    }
+    if (opened && server->config->xdp_interface) {
+        log_error("--xdp: this build has no AF_XDP support");
+        opened = false;
+    }
+    if (!opened) {
+        datagram_ports_close(server);
+    }
+    return opened;
+}
+
+void datagram_ports_close(struct server *server)
+{
+    struct datagram_ports *ports = server->datagrams;
+    if (!ports) {
+        return;
+    }
+    for (unsigned i = 0; i < ports->count; i++) {
+        struct datagram_service *service = &ports->services[i];
+        for (struct lane *lane = service->lanes, *next; lane; lane = next) {
+            next = lane->next;
+            lane->type->close(lane);
+        }
+        free(service->inbox);
+    }
+    free(ports);
+    server->datagrams = NULL;
+}
+
+bool datagram_service_start(struct worker *worker)
+{
+    if (!worker->server->datagrams) {
+        return true;
+    }
+    struct datagram_service *service = &worker->server->datagrams->services[worker->index];
+    for (struct lane *lane = service->lanes; lane; lane = lane->next) {
+        if (!worker->backend->type->watch(worker->backend, &lane->watch)) {
+            return false;
+        }
+    }
+    service->worker = worker;
+    worker->datagrams = service;
+    return true;
+}
+
+void datagram_service_stop(struct worker *worker)
+{
+    if (worker->datagrams) {
+        service_abandon(worker->datagrams);
+        worker->datagrams->worker = NULL;
+        worker->datagrams = NULL;
+    }
+}
+
+void datagram_each_stat(const struct server *server,
+                        void (*visit)(void *argument, const char *name, uint64_t value),
+                        void *argument)
+{
+    static const struct {
+        const char *name;
+        size_t offset;
+    } rows[] = {
+#define X(name) {#name, offsetof(struct datagram_counters, name)},
+        UDP_COUNTERS(X)
+#undef X
+    };
+    const struct datagram_ports *ports = server->datagrams;
+    for (size_t row = 0; ports && row < sizeof rows / sizeof *rows; row++) {
+        uint64_t sum = 0;
+        for (unsigned i = 0; i < ports->count; i++) {
+            const char *counters = (const char *)&ports->services[i].counters;
+            sum += counter_read((const counter *)(counters + rows[row].offset));
+        }
+        visit(argument, rows[row].name, sum);
+    }
+}
