@@ -1,0 +1,135 @@
+/* The table of operators' commands, and the short ones among them. */
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "core/stats.h"
+#include "server/admin/admin.h"
+#include "server/admin/answer.h"
+#include "server/admin/tuning.h"
+#include "server/base/fault.h"
+#include "server/process/log.h"
+#include "server/security/tls.h"
+
+static const char *set_verbosity(const struct call *call)
+{
+    const uint32_t loudest = 2;
+    uint32_t level;
+    if (!call_u32(call, 0, &level)) {
+        return ANSWER_BAD_FORMAT;
+    }
+    log_set_verbosity(MIN(level, loudest));
+    return "OK";
+}
+
+static const char *set_memory_limit(const struct call *call)
+{
+    uint32_t megabytes;
+    if (!call_u32(call, 0, &megabytes)) {
+        return "ERROR";
+    }
+    if (megabytes < 8) {
+        return "MEMLIMIT_TOO_SMALL cannot set maxbytes to less than 8m";
+    }
+    if (megabytes > 1000 * 1000 * 1000) {
+        return "MEMLIMIT_ADJUST_FAILED input value is megabytes not bytes";
+    }
+    if (!cache_set_limit(call->session->worker->cache, (size_t)megabytes << 20)) {
+        return "MEMLIMIT_ADJUST_FAILED out of bounds or unable to adjust";
+    }
+    log_verbose(1, "the memory limit is now %u MiB", megabytes);
+    return "OK";
+}
+
+static const char *shut_down(const struct call *call)
+{
+    if (!call->config->allow_shutdown) {
+        return "SERVER_ERROR: shutdown not enabled";
+    }
+    bool graceful = call->count == 1 && word_is(call->arguments[0], "graceful");
+    if (call->count > 0 && !graceful) {
+        return "CLIENT_ERROR invalid shutdown mode";
+    }
+    call->session->ended = true;
+    kill(getpid(), graceful ? SIGUSR1 : SIGINT);
+    return NULL;
+}
+
+static const char *refresh_certificates(const struct call *call)
+{
+    static _Thread_local char line[sizeof "ERROR " + TLS_ERROR_SIZE];
+    struct tls_context *tls = call->session->worker->server->tls;
+    char cause[TLS_ERROR_SIZE];
+    if (!tls || tls_context_reload(tls, cause)) {
+        return "OK";
+    }
+    snprintf(line, sizeof line, "ERROR %.*s", (int)strcspn(cause, "\r\n"), cause);
+    return line;
+}
+
+#if RINGCACHE_TEST_HOOKS
+static const char *move_clock(const struct call *call)
+{
+    struct worker *worker = call->session->worker;
+    bool pause = word_is(call->arguments[0], "p");
+    uint32_t seconds;
+    if (pause || word_is(call->arguments[0], "r")) {
+        clock_pause(&worker->server->clock, pause);
+    } else if (call_u32(call, 0, &seconds)) {
+        clock_skip(&worker->server->clock, seconds);
+    } else {
+        return "ERROR";
+    }
+    worker_enter(worker); /* so that the next command of a pipeline sees the new time */
+    return "OK";
+}
+
+static const char *inject_fault(const struct call *call)
+{
+    struct span name = call->arguments[0];
+    uint32_t number;
+    if (!call_u32(call, 1, &number)) {
+        return "ERROR";
+    }
+    if (word_is(name, "cache")) {
+        cache_fail_allocations(call->session->worker->server->cache, number);
+        return "OK";
+    }
+    char setting[64];
+    snprintf(setting, sizeof setting, "%.*s=%u", (int)name.len, name.bytes, number);
+    return fault_configure(setting) ? "OK" : "ERROR";
+}
+#endif
+
+static const struct call_row commands[] = {
+    {"verbosity", set_verbosity},
+    {"cache_memlimit", set_memory_limit},
+    {"shutdown", shut_down},
+    {"refresh_certs", refresh_certificates},
+
+    {"lru_crawler enable", tune_crawler_switch},
+    {"lru_crawler disable", tune_crawler_switch},
+    {"lru_crawler sleep", tune_crawler_sleep},
+    {"lru_crawler tocrawl", tune_crawler_limit},
+    {"lru tune", tune_lru_shares},
+    {"lru mode", tune_lru_mode},
+    {"lru temp_ttl", tune_lru_temporary_ttl},
+    {"slabs reassign", tune_slabs_reassign},
+    {"slabs automove ratio", tune_automove_ratio},
+    {"slabs automove freeratio", tune_automove_ratio},
+    {"slabs automove window", tune_automove_window},
+    {"slabs automove", tune_automove},
+#if RINGCACHE_TEST_HOOKS
+    {"debugtime", move_clock},
+    {"debugfault", inject_fault},
+#endif
+    {NULL, NULL},
+};
+
+void admin_serve_operator(struct session *session, const struct request *request)
+{
+    const char *line = call_dispatch(commands, session, request);
+    if (line && !(request->options & OPTION_QUIET)) {
+        answer_line(session, line);
+    }
+}
