@@ -1,0 +1,1 @@
+"""Compares ringcached with its peers. docs/benchmarking.md gives the method."""
