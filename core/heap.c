@@ -35,6 +35,16 @@ void address_space_release(void *start, size_t size)
     }
 }
 
+void address_space_discard(void *start, size_t size)
+{
+    /* MADV_DONTNEED refuses memory that is locked, as it is under -k. */
+    if (madvise(start, size, MADV_DONTNEED) != 0) {
+        munlock(start, size);
+        madvise(start, size, MADV_DONTNEED);
+        mlock2(start, size, MLOCK_ONFAULT);
+    }
+}
+
 static size_t bytes_in(const struct heap *heap, uint32_t units)
 {
     return (size_t)units << heap->unit_shift;
@@ -164,11 +174,7 @@ size_t heap_trim(struct heap *heap, size_t size)
     uint32_t len = smaller(heap->runs[first].len, ((size - 1) >> heap->unit_shift) + 1);
     void *start = cut(heap, first, len);
     size = bytes_in(heap, len);
-    /* MADV_DONTNEED refuses memory that is locked, as it is under -k. */
-    if (madvise(start, size, MADV_DONTNEED) != 0) {
-        munlock(start, size);
-        madvise(start, size, MADV_DONTNEED);
-    }
+    address_space_discard(start, size);
     ASAN_POISON_MEMORY_REGION(start, size);
     merge_and_list(heap, first, len, RUN_COLD);
     return size;

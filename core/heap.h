@@ -34,6 +34,8 @@ struct heap {
 /* Zeroed addresses that take no memory until touched. NULL on failure. */
 void *address_space_reserve(size_t size);
 void address_space_release(void *start, size_t size);
+/* Frees the memory behind whole pages and keeps their addresses. */
+void address_space_discard(void *start, size_t size);
 
 bool heap_init(struct heap *heap, size_t size, unsigned unit_shift);
 void heap_destroy(struct heap *heap);

@@ -115,6 +115,15 @@ static inline void record_count_access(struct record *record, cache_time now)
     }
 }
 
+static inline void record_restore_usage(struct record *record, unsigned hits,
+                                        cache_time last_access)
+{
+    uint32_t timeless = record_usage(record) & ((1 << USAGE_TIME_SHIFT) - 1);
+    atomic_store_explicit(&record->usage,
+                          usage_with(timeless, hits, 0) | last_access << USAGE_TIME_SHIFT,
+                          memory_order_relaxed);
+}
+
 static inline unsigned extension_count(uint32_t usage)
 {
     return !!(usage & USAGE_HAS_FLAGS) + !!(usage & USAGE_WIDE_CAS);

@@ -3,10 +3,17 @@ core_driver = declare_dependency(
   dependencies: core_dep,
 )
 
-foreach suite : ['model', 'race']
+foreach suite : ['model', 'race', 'snapshot']
   test('core_' + suite,
     executable('test_' + suite, 'test_' + suite + '.c', dependencies: [core_driver, criterion]),
     suite: 'core', timeout: 300)
 endforeach
 
 executable('engine_bench', 'engine_bench.c', dependencies: core_driver)
+
+if get_option('fuzzers')
+  test('fuzz_snapshot',
+    executable('fuzz_snapshot', 'fuzz_snapshot.c',
+      dependencies: core_driver, link_args: '-fsanitize=fuzzer'),
+    suite: 'fuzz', args: ['-runs=5000', '-seed=1'], timeout: 300)
+endif

@@ -1,0 +1,34 @@
+/* The bytes of a snapshot, as docs/snapshot-format.md defines them. All numbers are little-endian.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "core/item.h"
+
+enum {
+    SNAPSHOT_VERSION = 1,
+    SNAPSHOT_RANKS = 8,
+    SNAPSHOT_HEADER_SIZE = 24 + SNAPSHOT_RANKS * 16,
+    SNAPSHOT_CHECKSUM_SIZE = 8,
+    SNAPSHOT_ENTRY_MAX = 26, /* an item without its key and value */
+    SNAPSHOT_VALUE_MAX = 1 << 30,
+};
+
+struct snapshot_header {
+    cache_time pending_flush; /* or 0 */
+    uint64_t last_cas;
+    struct snapshot_rank {
+        uint64_t items;
+        uint64_t bytes; /* of keys and values */
+    } ranks[SNAPSHOT_RANKS];
+};
+
+void snapshot_encode_header(const struct snapshot_header *header, char out[SNAPSHOT_HEADER_SIZE]);
+/* Returns NULL, or what is wrong with the file. */
+const char *snapshot_decode_header(const char *in, size_t len, struct snapshot_header *header);
+
+/* Each returns the size of the entry, which the key and the value follow. */
+size_t snapshot_encode_entry(const struct item *item, unsigned rank, char out[SNAPSHOT_ENTRY_MAX]);
+/* Leaves the item's pointers unset. Returns 0 if the entry is invalid or is cut short. */
+size_t snapshot_decode_entry(const char *in, size_t len, struct item *item, unsigned *rank);

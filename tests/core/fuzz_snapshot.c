@@ -1,0 +1,120 @@
+/*
+ * Feeds the snapshot reader. The first byte chooses how much is mended first, so that mutations
+ * get past the checks: the input is the file, or edits to a sound one, whose checksum may be fixed.
+ */
+#include <endian.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "core/snapshot.h"
+#include "core/snapshot_format.h"
+#include "tests/core/driver.h"
+#include "tests/core/snapshot_v1.h"
+
+enum mode {
+    RAW,
+    EDITS,
+    ITEMS,
+    MODE_COUNT
+};
+enum {
+    INPUT_MAX = 64 * 1024
+};
+
+static char directory[] = "/tmp/fuzz_snapshot.XXXXXX";
+static char file[SNAPSHOT_HEADER_SIZE + INPUT_MAX + SNAPSHOT_CHECKSUM_SIZE];
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void remove_directory(void)
+{
+    rmdir(directory);
+}
+
+static void ignore(void *context, enum snapshot_level level, const char *message)
+{
+    (void)context;
+    (void)level;
+    (void)message;
+}
+
+static size_t add_checksum(size_t len)
+{
+    uint64_t checksum = htole64(XXH3_64bits(file, len));
+    memcpy(file + len, &checksum, sizeof checksum);
+    return len + sizeof checksum;
+}
+
+static size_t edit_fixture(const uint8_t *data, size_t size)
+{
+    size_t len = sizeof snapshot_v1 - SNAPSHOT_CHECKSUM_SIZE;
+    memcpy(file, snapshot_v1, len);
+    for (size_t i = 0; i + 1 < size; i += 2) {
+        file[data[i] % len] = (char)data[i + 1];
+    }
+    return add_checksum(len);
+}
+
+/* Keeps the items that are whole, under a header that counts them. */
+static size_t wrap_items(const char *data, size_t size)
+{
+    struct snapshot_header header = {0};
+    struct item item;
+    unsigned rank;
+    size_t len = 0;
+    for (size_t entry; (entry = snapshot_decode_entry(data + len, size - len, &item, &rank)) &&
+                       entry + item.key_len + item.value_len <= size - len;) {
+        header.ranks[rank].items++;
+        header.ranks[rank].bytes += item.key_len + item.value_len;
+        len += entry + item.key_len + item.value_len;
+    }
+    snapshot_encode_header(&header, file);
+    memcpy(file + SNAPSHOT_HEADER_SIZE, data, len);
+    return add_checksum(SNAPSHOT_HEADER_SIZE + len);
+}
+
+static size_t make_file(enum mode mode, const uint8_t *data, size_t size)
+{
+    if (mode == RAW) {
+        memcpy(file, data, size);
+        return size;
+    }
+    return mode == EDITS ? edit_fixture(data, size) : wrap_items((const char *)data, size);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static char path[64];
+    static char rejected[96];
+    if (!*path) {
+        if (!mkdtemp(directory) || atexit(remove_directory) != 0) {
+            abort();
+        }
+        (void)snprintf(path, sizeof path, "%s/cache", directory);
+        (void)snprintf(rejected, sizeof rejected, "%s.rejected.1", path);
+    }
+    if (size == 0 || size > INPUT_MAX) {
+        return 0;
+    }
+    enum mode mode = data[0] % MODE_COUNT;
+    size_t len = make_file(mode, data + 1, size - 1);
+    FILE *out = fopen(path, "w");
+    if (!out || fwrite(file, 1, len, out) != len || fclose(out) != 0) {
+        abort();
+    }
+
+    struct cache_config config = test_config(2 * MIB, 1);
+    struct cache *cache = cache_create(&config);
+    struct snapshot_options options = {path, START_TIME, ignore, NULL};
+    bool consumed = snapshot_load(cache, &options) && access(path, F_OK) != 0;
+    bool refused = unlink(rejected) == 0;
+    struct cache_stats stats;
+    cache_stats(cache, &stats);
+    if (!consumed || (refused && (stats.items || mode == ITEMS))) {
+        abort();
+    }
+    cache_destroy(cache);
+    return 0;
+}
