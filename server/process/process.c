@@ -127,7 +127,9 @@ bool process_start(struct config *config)
 {
     fill_standard_descriptors();
     log_set_verbosity(config->verbosity);
+    /* The write that would raise either then fails with an error, which can be reported. */
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     if (!identity_find(config->user, &server_identity) || !make_room_for_connections(config)) {
         return false;
     }

@@ -22,9 +22,9 @@
 #include "server/process/listen.h"
 
 /*
- * Sets the log's verbosity, ignores SIGPIPE, looks up -u and raises the limits for -c, -r and -k.
- * Lowers `max_connections`, with a warning, if the file limit cannot be raised to fit it. Under -d
- * only the child returns.
+ * Sets the log's verbosity, ignores SIGPIPE and SIGXFSZ, looks up -u and raises the limits for -c,
+ * -r and -k. Lowers `max_connections`, with a warning, if the file limit cannot be raised to fit
+ * it. Under -d only the child returns.
  */
 bool process_start(struct config *config);
 
