@@ -1,46 +1,12 @@
 /* --config: a file in the format of Debian's /etc/memcached.conf, as docs/options.md describes. */
-#include <stdio.h>
 #include <string.h>
 
 #include "server/config/parse.h"
+#include "server/config/text_file.h"
 
 enum {
-    FILE_SIZE_MAX = 64 * 1024,
     LINE_WORDS_MAX = 128
 };
-
-static const char byte_order_mark[] = "\xEF\xBB\xBF";
-
-static char *read_text(struct config *config, const char *path)
-{
-    char text[FILE_SIZE_MAX + 1];
-    FILE *file = fopen(path, "re");
-    size_t length = file ? fread(text, 1, sizeof text, file) : 0;
-    char *kept = NULL;
-    if (!file || ferror(file)) {
-        log_error("cannot read the options in %s: %m", path);
-    } else if (memchr(text, '\0', length)) {
-        log_error("%s holds NUL bytes, as UTF-16 does; save it as UTF-8", path);
-    } else if (length > FILE_SIZE_MAX) {
-        log_error("%s is over %d KiB, too large for a file of options", path, FILE_SIZE_MAX / 1024);
-    } else {
-        kept = config_keep(config, "%.*s", (int)length, text);
-    }
-    if (file) {
-        fclose(file);
-    }
-    return kept;
-}
-
-/* Cuts the next line off `*rest`, whichever of LF, CRLF and CR ends it. */
-static char *take_line(char **rest)
-{
-    char *line = *rest;
-    char *end = line + strcspn(line, "\r\n");
-    *rest = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');
-    *end = '\0';
-    return line;
-}
 
 /* Cuts the next word off `*rest` and unquotes it in place. NULL if a quote is left open. */
 static char *take_word(char **rest)
@@ -84,16 +50,18 @@ static bool parse_line(struct parse *parse, char *line)
 
 bool file_parse(struct parse *parse, const char *path)
 {
-    char *rest = read_text(parse->config, path);
-    if (!rest) {
+    struct text_file file;
+    const char *fault = text_file_read(&file, path);
+    if (fault) {
+        log_error("cannot read the options in %s: %s", path, fault);
         return false;
     }
-    if (strncmp(rest, byte_order_mark, strlen(byte_order_mark)) == 0) {
-        rest += strlen(byte_order_mark);
-    }
     parse->file = path;
-    for (parse->line = 1; *rest; parse->line++) {
-        if (!parse_line(parse, take_line(&rest))) {
+    for (const char *line; (line = text_file_next_line(&file));) {
+        parse->line = file.line;
+        /* The settings may point into it. */
+        char *kept = config_keep(parse->config, "%s", line);
+        if (!kept || !parse_line(parse, kept)) {
             return false;
         }
     }

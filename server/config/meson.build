@@ -7,5 +7,6 @@ config_sources = option_table_sources + files(
   'file.c',
   'settings.c',
   'text.c',
+  'text_file.c',
   'values.c',
 )

@@ -1,2 +1,2 @@
-security_sources = files('login.c', 'passwords.c', 'sasl.c', 'text_file.c', 'tls_context.c', 'tls_link.c')
+security_sources = files('login.c', 'passwords.c', 'sasl.c', 'tls_context.c', 'tls_link.c')
 security_deps = [openssl, dependency('libsasl2')]

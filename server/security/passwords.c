@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/config/text_file.h"
 #include "server/process/log.h"
-#include "server/security/text_file.h"
 
 enum {
     USERS_MAX = 256,

@@ -120,6 +120,10 @@ ssize_t tls_decrypt(struct tls_link *link, struct span *ciphertext, char plain[T
     if (ciphertext->len == 0) {
         return 0;
     }
+    /* An error that a SASL plug-in left on this thread would be taken for this session's. */
+    if (ERR_peek_error() != 0) {
+        ERR_clear_error();
+    }
     link->started = true;
     link->ciphertext = ciphertext;
     int len = SSL_read(link->ssl, plain, TLS_RECORD_MAX);

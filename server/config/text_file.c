@@ -1,4 +1,4 @@
-#include "server/security/text_file.h"
+#include "server/config/text_file.h"
 
 #include <errno.h>
 #include <stdio.h>

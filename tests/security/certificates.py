@@ -1,0 +1,62 @@
+"""Certificates made for one run of the tests, and TLS clients that trust them."""
+
+import shutil
+import ssl
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.connection import open_socket
+from harness.process import LOOPBACK
+from harness.programs import run
+from harness.text import TextClient
+
+VERSIONS = [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3]
+
+
+class Identity(NamedTuple):
+    certificate: Path
+    key: Path
+
+    def copy_to(self, directory):
+        return Identity(*(Path(shutil.copy(path, directory)) for path in self))
+
+
+def _issue(directory, name, *arguments):
+    identity = Identity(directory / f"{name}.crt", directory / f"{name}.key")
+    run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc",
+        "-subj", f"/O={directory.name}/CN={name}", "-days", 2, "-out", identity.certificate,
+        "-keyout", identity.key, *arguments)
+    return identity
+
+
+class Authority:
+    """A root, with one server and one client that it vouches for."""
+
+    def __init__(self, directory):
+        self.root, key = _issue(directory, "root")
+        leaf = ("-CA", self.root, "-CAkey", key, "-addext", "basicConstraints=CA:FALSE")
+        self.server = _issue(directory, "server", *leaf, "-addext", f"subjectAltName=IP:{LOOPBACK}")
+        self.client = _issue(directory, "client", *leaf)
+
+    def context(self, identity=None, version=None):
+        """For clients that accept only this authority's server, and show it `identity`."""
+        context = ssl.create_default_context(cafile=self.root)
+        if identity:
+            context.load_cert_chain(*identity)
+        if version:
+            context.minimum_version = context.maximum_version = version
+        return context
+
+
+def connect(address, context, session=None):
+    return TextClient(context.wrap_socket(open_socket(address), server_hostname=LOOPBACK,
+                                          session=session))
+
+
+def is_served(address, context, session=None):
+    """Under TLS 1.3 a client learns that it was refused only when it reads."""
+    try:
+        with connect(address, context, session) as client:
+            return client.command("mn") == "MN"
+    except (ssl.SSLError, ConnectionError, EOFError):
+        return False
