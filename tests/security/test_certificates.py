@@ -76,7 +76,7 @@ def test_the_key_may_be_der_or_in_the_chain_s_file(start_server, start_tls, auth
     ("ssl_key", "locked", "passphrase"),
     ("ssl_ca_cert", "missing", "No such file"),
     ("ssl_ca_cert", "junk", "no certificate"),
-    ("ssl_ciphers", "junk", "no cipher match"),
+    ("ssl_ciphers", "junk", "loading the ciphers"),
 ])
 def test_a_bad_file_stops_start_up(start_tls, authority, tmp_path, option, file, cause):
     (tmp_path / "junk").write_text("not PEM\n")

@@ -5,7 +5,6 @@ import signal
 import pytest
 from pymemcache.client.base import Client
 
-from harness.binary import Opcode, Status
 from harness.process import LOOPBACK
 from harness.text import encode
 from security.certificates import connect
@@ -102,10 +101,11 @@ def test_a_login_is_needed_over_tls_and_unix_sockets(launcher, start_server, sta
             assert (client.command("mn"), log_in(client)) == (REFUSED, "STORED")
 
 
-def test_a_binary_listener_is_no_way_around(launcher, start_server, passwords):
-    address = (LOOPBACK, launcher.free_port())
-    server = start_server("-Y", passwords, "-l", "proto[binary]:%s:%d" % address, address=address)
-    assert server.binary().call(Opcode.GET, "key").status == Status.AUTH_ERROR
+@pytest.mark.parametrize("arguments, cause", [
+    (("-l", f"proto[binary]:{LOOPBACK}"), "no login"), (("-B", "auto"), "-Y"), (("-U", -1), "UDP")])
+def test_a_way_around_the_login_stops_start_up(start_server, passwords, arguments, cause):
+    server = start_server("-Y", passwords, *arguments, wait=False)
+    assert server.wait() > 0 and cause in server.log
 
 
 @pytest.mark.parametrize("content", [

@@ -12,6 +12,7 @@ from harness.process import LOOPBACK
 from harness.programs import run
 
 DALLI = """
+Dalli.logger.level = :fatal
 cache = Dalli::Client.new(ARGV[0], username: 'ann', password: ARGV[1], socket_timeout: 30)
 begin
   cache.set('key', 'value')
@@ -108,11 +109,11 @@ def test_only_the_version_is_served_before_a_login(server):
     assert owner.call(Opcode.GET, "key") == before
 
 
-def test_a_text_listener_is_no_way_around(launcher, start_sasl):
-    address = (LOOPBACK, launcher.free_port())
-    client = start_sasl("-l", "proto[ascii]:%s:%d" % address, address=address).text()
-    assert client.store("set", "auth", "ann secret") == "CLIENT_ERROR unauthenticated"
-    assert client.command("get key") == "CLIENT_ERROR unauthenticated"
+@pytest.mark.parametrize("arguments, cause", [
+    (("-l", f"proto[ascii]:{LOOPBACK}"), "no login"), (("-B", "auto"), "-S"), (("-U", -1), "UDP")])
+def test_a_way_around_the_login_stops_start_up(start_sasl, arguments, cause):
+    server = start_sasl(*arguments, wait=False)
+    assert server.wait() > 0 and cause in server.log
 
 
 @pytest.mark.sanitize
