@@ -13,6 +13,8 @@ from protocol.traffic import CHOSEN_TOKENS, DIALECTS, MAX_U32, TTL_STEP, Traffic
 
 SEEDS = seeds(2)
 BATCHES = 600
+COUNTERS = (r"cmd_(get|set|touch|flush)|(get|delete|incr|decr|cas|touch)_(hits|misses)|cas_badval"
+            r"|evictions|store_too_large")
 
 
 class Side:
@@ -32,6 +34,10 @@ class Side:
                     for packet in iter(self._binary.read_packet, Packet(Opcode.NOOP))]
         self._text.send(data + b"mn\r\n")
         return [self._text_reply(line) for line in iter(self._text.read_line, "MN")]
+
+    def counters(self):
+        return {name: value for name, value in self._text.stats().items()
+                if re.fullmatch(COUNTERS, name)}
 
     def _name_token(self, token):
         token = int(token)
@@ -115,6 +121,14 @@ def test_against_the_installed_memcached(launcher, ours, seed):
     """Versions differ in meta flags, error messages and counters from 2^63, but not in the rest."""
     stock = Side(launcher.memcached(installed("memcached"), *PREDICTABLE_STOCK))
     compare(ours, stock, Traffic(seed, largest_number=MAX_U32), ["text", "binary"])
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("seed", SEEDS[:1])
+def test_counters_equal_the_reference_memcached_s(launcher, stock_program, ours, seed, dialect):
+    stock = Side(launcher.memcached(stock_program, *PREDICTABLE_STOCK))
+    compare(ours, stock, Traffic(seed), [dialect])
+    assert ours.counters() == stock.counters()
 
 
 def test_a_difference_is_found(launcher, start_server):

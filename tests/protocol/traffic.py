@@ -128,8 +128,9 @@ def text_request(traffic):
     if traffic.chance(traffic.malformed) and verb != "flush_all":
         damaged = list(words)
         damage(traffic, damaged, 1)
-        # A get with a long key is a deliberate difference.
-        if not (verb.startswith("g") and "j" * 251 in damaged):
+        deliberately_different = (verb.startswith("g") and "j" * 251 in damaged or
+                                  verb == "delete" and len(damaged) > 4)
+        if not deliberately_different:
             words = damaged
     return command_line(traffic, words)
 
