@@ -56,7 +56,7 @@ class Side:
             flags = re.sub(r"\bk(\S+) b\b", decoded_key, " ".join(words)).split(" ")
             return status, *(self._field(flag[:1], flag[1:]) for flag in flags), *value
         if status == "ME":
-            return status, words[0], *(self._field(*word.split("=")) for word in words[1:])
+            return status, *(self._field(*word.split("=")) for word in words[1:])
         return line
 
     def _field(self, name, text):
@@ -74,7 +74,7 @@ def decoded_key(match):
 
 
 def abridged(thing):
-    text = repr(thing)
+    text = re.sub(r"(.)\1{20,}", lambda run: f"{{{run[1]}*{len(run[0])}}}", repr(thing))
     return text if len(text) < 400 else f"{text[:300]}...{text[-80:]}"
 
 

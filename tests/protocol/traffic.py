@@ -22,7 +22,9 @@ TOKEN = "<token>"
 MAX_U32 = 2**32 - 1
 MAX_U64 = 2**64 - 1
 
-KEYS = ["a", "b", "c", "counter", "user:1234", "k" * 180]
+# Counters stay short: one in a long value keeps that length in stock, but not here.
+COUNTER_KEYS = ["a", "b", "counter"]
+KEYS = [*COUNTER_KEYS, "c", "user:1234", "k" * 180]
 NUMBERS = [0, 1, 2, 9, 10, 99, 1000, MAX_U32, 2**63, MAX_U64]
 ODD_VALUES = [b"", b" 12", b"12 ", b"+3", b"-1", b"007", b"1x", b"1 2", b"a\r\nb", b"\x00\xff",
               b"18446744073709551616"]
@@ -51,8 +53,8 @@ class Traffic:
     def weighted(self, weights):
         return self.random.choices(list(weights), list(weights.values()))[0]
 
-    def key(self):
-        return self.pick(*KEYS)
+    def key(self, counter=False):
+        return self.pick(*COUNTER_KEYS if counter else KEYS)
 
     def number(self):
         return self.pick(*self._numbers)
@@ -65,8 +67,8 @@ class Traffic:
             return self.pick(2678400, -1 if signed else 2592001)
         return self.pick(0, 0, TTL_STEP, 3 * TTL_STEP, self._far_time, 2592000)
 
-    def value(self):
-        kind = self.weighted({"number": 5, "odd": 2, "sized": 3})
+    def value(self, key):
+        kind = self.weighted({"number": 5, "odd": 2, "sized": 0 if key in COUNTER_KEYS else 8})
         if kind == "number":
             return b"%d" % self.number()
         if kind == "odd":
@@ -99,8 +101,9 @@ def command_line(traffic, words, value=None):
 
 
 def text_store(traffic, verb):
-    value = traffic.value()
-    words = [verb, traffic.key(), traffic.flags(), traffic.ttl(), len(value)]
+    key = traffic.key()
+    value = traffic.value(key)
+    words = [verb, key, traffic.flags(), traffic.ttl(), len(value)]
     words += [TOKEN] * (verb == "cas") + ["noreply"] * traffic.chance(0.2)
     if traffic.chance(traffic.malformed):
         # The length stays true, so that what follows is still read as commands.
@@ -119,8 +122,8 @@ def text_request(traffic):
         words += [traffic.key() for _ in range(traffic.pick(1, 1, 2, 5))]
     else:
         words = [verb, *{
-            "incr": [traffic.key(), traffic.number()],
-            "decr": [traffic.key(), traffic.number()],
+            "incr": [traffic.key(counter=True), traffic.number()],
+            "decr": [traffic.key(counter=True), traffic.number()],
             "delete": [traffic.key(), *[0] * traffic.chance(0.2)],
             "touch": [traffic.key(), traffic.ttl()],
             "flush_all": [0] * traffic.chance(0.5),
@@ -153,7 +156,8 @@ def meta_flag(traffic, verb, letter):
 
 def meta_request(traffic):
     verb = traffic.weighted(dict(mg=10, ms=8, md=3, ma=4, me=1))
-    key = traffic.key()
+    key = traffic.key(counter=verb == "ma")
+    value = traffic.value(key)
     if verb == "me":
         return command_line(traffic, [verb, key])
     letters = traffic.random.sample(META_FLAGS[verb], traffic.random.randint(0, 7))
@@ -161,14 +165,18 @@ def meta_request(traffic):
     # Without E, `md x` draws a new token where stock keeps the old one.
     letters += ["E"] * (verb == "md" and "x" in letters)
     flags = [meta_flag(traffic, verb, letter) for letter in dict.fromkeys(letters)]
-    if traffic.chance(traffic.malformed) and "x" not in letters and "b" not in letters:
+    if verb == "ma" and {"T", "E"} & set(letters):
+        # Stock loses these two flags if the number gets longer.
+        flags = [flag for flag in flags if flag[0] != "M"] + ["MD"]
+    elif traffic.chance(traffic.malformed) and not {"x", "b"} & set(letters):
         damage(traffic, flags, 0)
     if "b" in letters:
         key = base64.b64encode(key.encode()).decode()
     if verb != "ms":
         return command_line(traffic, [verb, key, *flags])
     # Some bad flags make the server read the value as a command.
-    value = b"value" if set(flags) & set(JUNK) - {"v", "q"} else traffic.value()
+    if set(flags) & set(JUNK):
+        value = b"value"
     return command_line(traffic, [verb, key, len(value), *flags], value)
 
 
@@ -177,14 +185,15 @@ def binary_request(traffic):
         GET=8, GETK=4, GAT=2, GATK=1, TOUCH=2, SET=8, ADD=3, REPLACE=3, APPEND=3, PREPEND=3,
         DELETE=3, INCREMENT=4, DECREMENT=4, FLUSH=0.2))
     opcode = Opcode[family + "Q" * (family != "TOUCH" and traffic.chance(0.3))]
-    key, value, extras, ttl = traffic.key(), b"", b"", traffic.ttl(signed=False)
+    key = traffic.key(counter=family.endswith("CREMENT"))
+    value, extras, ttl = b"", b"", traffic.ttl(signed=False)
     if family in ("GAT", "GATK", "TOUCH"):
         extras = ttl_extras(ttl)
     elif family in ("SET", "ADD", "REPLACE"):
-        value, extras = traffic.value(), store_extras(traffic.flags(), ttl)
+        value, extras = traffic.value(key), store_extras(traffic.flags(), ttl)
     elif family in ("APPEND", "PREPEND"):
-        value = traffic.value()
-    elif family in ("INCREMENT", "DECREMENT"):
+        value = traffic.value(key)
+    elif family.endswith("CREMENT"):
         extras = counter_extras(traffic.number(), traffic.number(), traffic.pick(ttl, MAX_U32))
     elif family == "FLUSH":
         key, extras = "", traffic.pick(b"", ttl_extras(0))
