@@ -33,7 +33,11 @@ root_include = include_directories('.')
 threads = dependency('threads')
 libm = cc.find_library('m')
 liburing = dependency('liburing', version: '>=2.3')
-jemalloc = dependency('jemalloc')
+# Under LTO the linker sees no call to malloc when it decides which libraries are needed.
+jemalloc = declare_dependency(
+  dependencies: dependency('jemalloc'),
+  link_args: '-Wl,--push-state,--no-as-needed,-ljemalloc,--pop-state',
+)
 xxhash = dependency('libxxhash', version: '>=0.8')
 openssl = dependency('openssl', version: '>=3.0')
 criterion = dependency('criterion', required: get_option('tests'))

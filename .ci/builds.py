@@ -33,7 +33,8 @@ class Build:
 
     def _make(self) -> tuple[bool, str]:
         if not (self.directory / "build.ninja").exists():
-            setup: Command = ["meson", "setup", self.directory, "--werror", *self.options]
+            setup: Command = ["meson", "setup", self.directory, "--werror", "-Db_colorout=never",
+                              *self.options]
             passed, output = run(setup, env={"CC": self.compiler})
             if not passed:
                 return False, output

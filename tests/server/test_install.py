@@ -64,6 +64,12 @@ def test_the_installed_server_runs_the_readmes_examples(launcher, files):
     assert sorted(client.lines("stats cachedump 1 0")) == [f"ITEM {k} [1 b; 0 s]" for k in "abc"]
 
 
+def test_the_installed_server_allocates_with_jemalloc(launcher, files):
+    server = start(launcher, [files["ringcached"]], MALLOC_CONF="stats_print:true")
+    assert server.stop() == 0
+    assert re.search(r"^small: +\d+ +[1-9]", server.log, re.MULTILINE)
+
+
 @pytest.mark.parametrize("program", ["ringcached", "ringcache-bench"])
 def test_the_manual_page_renders_and_has_every_option(files, program):
     usage = subprocess.check_output([files[program], "--help"], text=True, **ordinary_user())
