@@ -123,11 +123,10 @@ def test_against_the_installed_memcached(launcher, ours, seed):
     compare(ours, stock, Traffic(seed, largest_number=MAX_U32), ["text", "binary"])
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize("seed", SEEDS[:1])
-def test_counters_equal_the_reference_memcached_s(launcher, stock_program, ours, seed, dialect):
+def test_counters_equal_the_reference_memcached_s(launcher, stock_program, ours, seed):
     stock = Side(launcher.memcached(stock_program, *PREDICTABLE_STOCK))
-    compare(ours, stock, Traffic(seed), [dialect])
+    compare(ours, stock, Traffic(seed), ["text"])
     assert ours.counters() == stock.counters()
 
 

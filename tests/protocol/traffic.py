@@ -164,7 +164,11 @@ def meta_request(traffic):
     letters += [traffic.pick(*ANY_META_FLAG)] * traffic.chance(0.1)
     # Without E, `md x` draws a new token where stock keeps the old one.
     letters += ["E"] * (verb == "md" and "x" in letters)
-    flags = [meta_flag(traffic, verb, letter) for letter in dict.fromkeys(letters)]
+    letters = list(dict.fromkeys(letters))
+    if {"N", "T", "t"} <= set(letters):
+        # Between the other two, stock's `t` shows an expiry that the item does not keep.
+        letters.sort(key=lambda letter: letter == "t")
+    flags = [meta_flag(traffic, verb, letter) for letter in letters]
     if verb == "ma" and {"T", "E"} & set(letters):
         # Stock loses these two flags if the number gets longer.
         flags = [flag for flag in flags if flag[0] != "M"] + ["MD"]
