@@ -29,7 +29,10 @@ bench_library = declare_dependency(
   ),
 )
 
-executable('ringcache-bench', 'load/main.c', dependencies: bench_library, install: true)
+ringcache_bench = executable('ringcache-bench', 'load/main.c',
+  dependencies: bench_library,
+  install: true,
+)
 
 executable('ringcache-floor', 'floor/main.c', 'floor/responder.c',
   dependencies: [bench_library, liburing],

@@ -209,7 +209,7 @@ static void print_help(void)
          "It overwrites and may delete keys that begin with k: and n:.");
     for (const struct flag *flag = flags; flag < flags + FLAG_COUNT; flag++) {
         if (!flag->name) {
-            printf("\n%s\n", flag->help);
+            printf("\n%s:\n", flag->help);
             continue;
         }
         int width = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
@@ -226,10 +226,11 @@ static void print_help(void)
     }
     puts("\nDISTRIBUTION is like 100, 10-4k, 100:9,1k-2k:1 (weighted) or "
          "lognormal:MEAN:SIGMA[:MAX]\n\n"
-         "Presets, after the statistics in twitter/cache-trace (CC BY 4.0)");
+         "Presets:");
     for (const struct preset *preset = presets; preset->name; preset++) {
         printf("  %-12s%s\n", preset->name, preset->summary);
     }
+    puts("\nThe presets follow the statistics in github.com/twitter/cache-trace (CC BY 4.0).");
 }
 
 static int index_of(const char *name)
