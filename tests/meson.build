@@ -4,3 +4,6 @@ if criterion.found()
   subdir('config')
   subdir('bench')
 endif
+if get_option('fuzzers')
+  subdir('fuzz')
+endif
