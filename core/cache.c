@@ -87,6 +87,9 @@ static bool build(struct cache *cache)
         partition->index.secret = &cache->secret;
         partition->index.pool = &cache->pool;
         partition->index.partition_bits = cache->partition_bits;
+        if (!holes_init(&partition->holes, config->threads)) {
+            return false;
+        }
     }
     for (unsigned i = 0; i < config->threads; i++) {
         struct cache_thread *thread = &cache->threads[i];
@@ -124,6 +127,9 @@ void cache_destroy(struct cache *cache)
     if (cache) {
         pool_destroy(&cache->pool);
         address_space_release(cache->descriptors, cache->descriptors_size);
+        for (unsigned i = 0; cache->partitions && i < partition_count(cache); i++) {
+            holes_destroy(&cache->partitions[i].holes);
+        }
         free(cache->partitions);
         free(cache->threads);
         free(cache);

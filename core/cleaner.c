@@ -89,6 +89,7 @@ static void relocate(struct cache_thread *thread, struct partition *partition,
     atomic_init(&copy->usage, usage);
     memcpy((char *)copy + sizeof copy->usage, (char *)old + sizeof old->usage,
            size - sizeof old->usage);
+    atomic_init(&copy->shape, record_shape(old) & ~SHAPE_YOUNG);
     probe_set_reference(&entry->probe, index_reference(&partition->index, copy));
     logs_kill(&partition->logs, old);
     count_add(&thread->tally.bytes_relocated, size);
@@ -110,7 +111,9 @@ static bool settle(struct cache_thread *thread, struct partition *partition,
         partition_remove(thread, partition, record, entry->hash, &entry->probe, DEPART_EXPIRED);
         return true;
     }
-    if (cleaning->evicting) {
+    if (record_shape(record) & SHAPE_YOUNG) {
+        log = LOG_BLIND; /* where it would have gone, had there been no hole */
+    } else if (cleaning->evicting) {
         if (!(blob && blob_pinned(blob)) &&
             !policy_keeps(&partition->policy, log, entry->hash, record_weight(record), &usage)) {
             partition_remove(thread, partition, record, entry->hash, &entry->probe, DEPART_EVICTED);

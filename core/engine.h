@@ -3,6 +3,7 @@
 
 #include "core/cache.h"
 #include "core/classes.h"
+#include "core/holes.h"
 #include "core/index.h"
 #include "core/policy.h"
 #include "core/segment.h"
@@ -31,6 +32,7 @@ struct partition {
     /* The rest belongs to the holder. */
     _Alignas(CACHE_LINE) atomic_bool held;
     struct logs logs;
+    struct holes holes;
     struct cleaning cleaning;
     struct sweep sweep;
     struct policy policy;

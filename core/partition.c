@@ -38,6 +38,7 @@ void partition_apply_flush(const struct cache *cache, struct partition *partitio
     uint32_t generation = atomic_load_explicit(&cache->flush, memory_order_relaxed);
     index_drop(&partition->index);
     logs_flush(&partition->logs);
+    holes_forget(&partition->holes, 0, UINT32_MAX);
     partition->cleaning.victim = NULL;
     partition->sweep = (struct sweep){0};
     note_flushed(partition);
@@ -91,6 +92,8 @@ void partition_release_segment(struct partition *partition, struct segment *segm
     if (partition->sweep.segment == segment) {
         sweep_next_segment(partition);
     }
+    holes_forget(&partition->holes, index_reference(&partition->index, segment_record(segment, 0)),
+                 segment_size(&partition->logs) / RECORD_ALIGN);
     logs_release(&partition->logs, segment);
 }
 

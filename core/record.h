@@ -3,7 +3,7 @@
  *
  *   usage   | last access 22 | fetched 1 | hits 3 | idle laps 3 | format 3 |
  *   expiry  | 32 |
- *   shape   | CAS bits 32-38 | dead 1 | won 1 | stale 1 | value length 14 | key length 8 |
+ *   shape   | CAS bits 32-37 | young 1 | dead 1 | won 1 | stale 1 | value length 14 | key length 8 |
  *   cas_low | 32 |
  *   then the client's flags and CAS bits 32-63, each only if needed; the key; the value.
  *
@@ -44,8 +44,9 @@ enum {
     SHAPE_STALE = 1 << 22,
     SHAPE_WON = 1 << 23,
     SHAPE_DEAD = 1 << 24,
-    SHAPE_CAS_SHIFT = 25,
-    NARROW_CAS_BITS = 39,
+    SHAPE_YOUNG = 1 << 25, /* it filled a hole, so it is newer than its place in the log says */
+    SHAPE_CAS_SHIFT = 26,
+    NARROW_CAS_BITS = 38,
 };
 _Static_assert(CACHE_BLOB_MIN << SHAPE_VALUE_SHIFT == SHAPE_STALE, "a value's length must fit");
 

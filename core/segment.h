@@ -118,16 +118,22 @@ static inline unsigned segment_due_bin(const struct logs *logs, const struct seg
     return segment == logs->open[segment->log] ? 0 : bin;
 }
 
-/* Turns a live record into a hole. */
-static inline void logs_kill(struct logs *logs, struct record *record)
+/* Notes that `size` bytes of the segment died, with their weight; or came alive, if negative. */
+static inline void logs_count_hole(struct logs *logs, struct segment *segment, int32_t size,
+                                   int64_t weight)
 {
-    struct segment *segment = segment_of(logs, record);
-    record_mark(record, SHAPE_DEAD);
-    count_add(&logs->weight[segment->log], -record_weight(record));
-    segment->holes += record_size(record);
+    count_add(&logs->weight[segment->log], -weight);
+    segment->holes += size;
     if (segment_due_bin(logs, segment) != segment->bin) {
         logs_rebin(logs, segment);
     }
+}
+
+/* Turns a live record into a hole. */
+static inline void logs_kill(struct logs *logs, struct record *record)
+{
+    record_mark(record, SHAPE_DEAD);
+    logs_count_hole(logs, segment_of(logs, record), record_size(record), record_weight(record));
 }
 
 /* Any thread. 0 if no segment has holes worth counting. */

@@ -249,6 +249,8 @@ static void commit(struct cache_thread *thread, struct record *record, struct bl
     if (old) {
         probe_set_reference(&transaction->probe, reference);
         logs_kill(&partition->logs, old);
+        holes_add(&partition->holes, &thread->cache->pool.epochs,
+                  (struct hole){index_reference(&partition->index, old), record_size(old)});
         tally_item(thread, &transaction->view, record_size(old), -1);
     } else {
         table_insert(&transaction->probe, transaction->key->hash, reference);
@@ -262,6 +264,24 @@ static void commit(struct cache_thread *thread, struct record *record, struct bl
     tally_item(thread, &transaction->view, record_size(record), 1);
     count_add(&thread->tally.total_items, 1);
     count_add(&thread->tally.bytes_appended, record_size(record));
+}
+
+/* Returns NULL if no hole fits. */
+static struct record *fill_hole(struct partition *partition, uint32_t size, int64_t weight,
+                                cache_time expiry)
+{
+    uint32_t reference;
+    if (!holes_take(&partition->holes, size, &reference)) {
+        return NULL;
+    }
+    struct record *record = index_record(&partition->index, reference);
+    struct segment *segment = segment_of(&partition->logs, record);
+    if (record < segment_record(segment, segment->start)) {
+        return NULL; /* the cleaner has passed it */
+    }
+    logs_count_hole(&partition->logs, segment, -(int32_t)size, -weight);
+    logs_note_expiry(&partition->logs, segment, expiry);
+    return record;
 }
 
 static enum cache_status store(struct cache_thread *thread, const struct item_draft *draft,
@@ -285,7 +305,13 @@ static enum cache_status store(struct cache_thread *thread, const struct item_dr
     size = record_size_of(header.usage, header.shape);
 
     int64_t weight = size + (draft->blob ? blob_size(draft->blob) : 0);
-    struct record *record = logs_append(logs, placement.log, size, weight, draft->expiry);
+    struct record *record =
+        transaction->record ? fill_hole(partition, size, weight, draft->expiry) : NULL;
+    if (record) {
+        header.shape |= SHAPE_YOUNG;
+    } else {
+        record = logs_append(logs, placement.log, size, weight, draft->expiry);
+    }
     write_record(record, header, transaction->key, draft, cas);
     commit(thread, record, draft->blob);
     count_add(&thread->tally.ghost_hits, placement.remembered);
