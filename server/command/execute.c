@@ -238,7 +238,8 @@ static enum outcome prepare_swap(const struct transaction *transaction, struct i
         return OUTCOME_OK;
     }
     /* A late value is better than none, but someone should still recompute it. */
-    if (has(transaction->request, OPTION_INVALIDATE) && transaction->request->cas < current->cas) {
+    uint64_t token = transaction->request->cas;
+    if (has(transaction->request, OPTION_INVALIDATE) && token != 0 && token < current->cas) {
         draft->expiry = current->expiry;
         draft->marks = ITEM_STALE | (current->marks & ITEM_WON);
         return OUTCOME_OK;
@@ -369,7 +370,8 @@ static enum outcome update_counter(struct transaction *transaction, struct item_
     const struct request *request = transaction->request;
     const struct item *current = transaction->current;
     uint64_t number;
-    if (fails_comparison(transaction)) {
+    /* memcached looks at the token only if there is a value. */
+    if (current->value_len > 0 && fails_comparison(transaction)) {
         return OUTCOME_EXISTS;
     }
     if (!read_counter(current, &number)) {
