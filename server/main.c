@@ -10,6 +10,7 @@
 #include "server/net/acceptor.h"
 #include "server/process/log.h"
 #include "server/process/process.h"
+#include "server/restart.h"
 #include "server/security/login.h"
 #include "server/security/tls.h"
 #include "server/worker/crew.h"
@@ -72,6 +73,19 @@ static bool serve(struct server *server, int signal_fd)
     return served;
 }
 
+/*
+ * The ports stay taken until the cache is saved. Were a successor to start cold meanwhile, the
+ * file would be left for a later start to load stale values from.
+ */
+static bool run_cache(struct server *server, int signal_fd)
+{
+    if (!server_create(server) || !restart_load(server)) {
+        return false;
+    }
+    bool served = serve(server, signal_fd);
+    return restart_save(server) && served;
+}
+
 /* All that may need root. */
 static bool open_doors(struct server *server)
 {
@@ -124,8 +138,7 @@ static int run(const struct config *config)
     struct server server = {.config = config};
     bool succeeded = open_doors(&server);
     if (succeeded) {
-        succeeded = process_drop_privileges(config) && server_create(&server);
-        succeeded = succeeded && serve(&server, signal_fd);
+        succeeded = process_drop_privileges(config) && run_cache(&server, signal_fd);
         close_doors(&server);
         server_destroy(&server);
         process_finish(config);
