@@ -1,0 +1,54 @@
+"""The comparison driver, from starting servers to the report."""
+
+import json
+import subprocess
+import sys
+
+from harness.server import BUILD, ROOT
+
+
+def compare(out, *arguments):
+    return subprocess.run([sys.executable, "-m", "bench.compare", "--build", BUILD, "--out", out,
+                           *arguments], cwd=ROOT, capture_output=True, text=True)
+
+
+def report_line(out, start):
+    [line] = [line for line in (out / "report.md").read_text().splitlines()
+              if line.startswith(f"| {start}")]
+    return [cell.strip() for cell in line.strip("|").split("|")]
+
+
+def test_results_accumulate_row_by_row(tmp_path):
+    for row in "hot-key", "churn":
+        done = compare(tmp_path, "--only", row, "--servers", "ringcached", "--rounds=2",
+                       "--seconds=0.02")
+        assert done.returncode == 0, done.stderr
+    rows = json.loads((tmp_path / "results.json").read_text())["other"]
+    assert {row: len(cells["ringcached"]["samples"]) for row, cells in rows.items()} == {
+        "hot-key": 2, "churn": 2}
+    assert int(report_line(tmp_path, "One hot key")[1].replace(",", "")) > 0
+
+
+def test_the_report_judges_medians_and_owns_up_to_mixed_runs(tmp_path):
+    def cell(version, run, *costs):
+        samples = [{"server_ns_per_key": cost, "seconds": 1} for cost in costs]
+        return {"run": run, "machine": "a test", "version": version, "samples": samples}
+
+    (tmp_path / "results.json").write_text(json.dumps({"cost": {
+        "pipeline16": {"ringcached": cell("ringcached 1", "a", 400, 9000, 390),
+                       "memcached": cell("memcached 2", "a", 1200)},
+        "pipeline64": {"ringcached": cell("ringcached 1", "a", 300),
+                       "memcached": cell("memcached 2", "b", 1200)},
+    }}))
+    done = compare(tmp_path, "--report")
+    assert done.returncode == 0, done.stderr
+    assert report_line(tmp_path, "Pipeline 16")[1:] == ["400", "1,200", "3.00x", "≥ 2.7x: met"]
+    assert report_line(tmp_path, "Pipeline 64")[-1] == "≥ 6x: **missed**"
+    assert "`pipeline64`: the servers were measured in different runs" in (
+        tmp_path / "report.md").read_text()
+    assert "memcached 2" in (tmp_path / "cost.svg").read_text()
+
+
+def test_an_unknown_row_is_named(tmp_path):
+    done = compare(tmp_path, "--only", "pipeline17", "--servers", "ringcached")
+    assert done.returncode == 1 and "no row pipeline17" in done.stderr

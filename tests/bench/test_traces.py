@@ -1,0 +1,65 @@
+"""Trace replay: every format gives the same counts, and a bad file names its fault."""
+
+import gzip
+import lzma
+import random
+import struct
+
+import pytest
+
+KEYS = random.Random(1).choices(range(300), k=2000)
+LINES = "".join(f"key{key}\n" for key in KEYS)
+TWITTER = "".join(f"0,a,{key},20,{key},1,get,0\n" for key in KEYS)
+BE32 = struct.pack(f">{len(KEYS)}I", *KEYS)
+
+
+@pytest.fixture
+def trace(tmp_path):
+    def write(content):
+        (tmp_path / "trace").write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / "trace"
+    return write
+
+
+@pytest.mark.parametrize("content", [
+    pytest.param(LINES, id="lines"),
+    pytest.param("\ufeff" + LINES.replace("\n", " \r\n\r\n").rstrip(), id="untidy lines"),
+    pytest.param(TWITTER, id="twitter"),
+    pytest.param("time,key,key size,value size,client,operation,TTL\r\n" + TWITTER.upper(),
+                 id="twitter with a header"),
+    pytest.param(BE32, id="be32"),
+    pytest.param(lzma.compress(BE32[:999]) + lzma.compress(BE32[999:]), id="xz"),
+])
+def test_in_a_large_cache_only_first_requests_miss(bench, server, trace, content):
+    figures = bench.figures(server, "--trace", trace(content), "--value-size=lognormal:500:1")
+    assert figures["misses"] == figures["first_time_misses"] == len(set(KEYS))
+    assert figures["hits"] == len(KEYS) - len(set(KEYS))
+
+
+def test_twitter_writes_and_deletes_are_replayed_from_standard_input(bench, server):
+    operations = ["set", "get", "delete", "get", "get"]
+    rows = "".join(f"0,a,12,34,1,{operation},600\n" for operation in operations)
+    figures = bench.figures(server, "--trace=-", stdin=rows.encode())
+    assert (figures["hits"], figures["misses"], figures["first_time_misses"]) == (2, 1, 0)
+    assert len(server.text().get("k:0000000000")) == 34
+
+
+@pytest.mark.parametrize("content, message", [
+    ("\n\n", "holds no requests"),
+    (BE32[:-1], "ends in the middle of a 32-bit key"),
+    (lzma.compress(BE32)[:-20], "damaged or cut short"),
+    (gzip.compress(BE32), "gzip"),
+    (LINES.encode("utf-16"), "UTF-16"),
+    (LINES.replace("\n", "\r"), "bare CR"),
+    (TWITTER.replace(",", ";"), "line 1: has several columns"),
+    (TWITTER + "0,a,20,5,1,fetch,0\n", "line 2001: unknown operation"),
+    (TWITTER + "0,a,20,-5,1,get,0\n", "line 2001: a size or the TTL"),
+    (TWITTER + "0,a,20\n", "line 2001: expected the columns"),
+], ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "")
+def test_a_bad_trace_names_its_fault(bench, module_server, trace, content, message):
+    assert message in bench.complaint(1, "-p", module_server.port, "--trace", trace(content))
+
+
+@pytest.fixture(scope="module")
+def module_server(module_launcher):
+    return module_launcher.ringcached()
