@@ -30,7 +30,7 @@ ODD_VALUES = [b"", b" 12", b"12 ", b"+3", b"-1", b"007", b"1x", b"1 2", b"a\r\nb
               b"18446744073709551616"]
 # Around the sizes at which a record's layout or a value's path through the server changes.
 SIZES = [3, 30, 254, 255, 256, 2000, 16_300, 16_384, 17_000, 70_000]
-JUNK = ["x", "-", "-1", "+1", "1x", "0", "00", "1.5", "noreply", "Z", "T", "Tx", "F-1", "Cx", "MX",
+JUNK = ["y", "-", "-1", "+1", "1x", "0", "00", "1.5", "noreply", "Z", "T", "Tx", "F-1", "Cx", "MX",
         "Dx", "Jx", "N-", "v", "q", "9" * 21, "j" * 251]
 
 
