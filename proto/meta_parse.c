@@ -1,6 +1,4 @@
 /* The arguments of mg, ms, md, ma and me. */
-#include <openssl/evp.h>
-
 #include "proto/dialects.h"
 #include "proto/words.h"
 
@@ -73,15 +71,9 @@ struct flag_scan {
 
 static bool decode_key(struct request *request)
 {
-    if (request->key_len == 0 || request->key_len % 4 != 0) {
-        return false;
-    }
-    int len = EVP_DecodeBlock((unsigned char *)request->decoded_key,
-                              (const unsigned char *)request->key, request->key_len);
-    /* It counts padding as bytes. */
-    const char *end = request->key + request->key_len;
-    len -= (end[-1] == '=') + (end[-2] == '=');
-    if (len <= 0) {
+    size_t len =
+        word_from_base64((struct span){request->key, request->key_len}, request->decoded_key);
+    if (len == 0) {
         return false;
     }
     request->key = request->decoded_key;

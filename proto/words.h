@@ -103,3 +103,6 @@ static inline bool word_to_i32(struct span word, int64_t *number)
     *number = negative ? -(int64_t)size : (int64_t)size;
     return true;
 }
+
+/* Writes 3 bytes for every 4, and returns how many of them count: 0 if it is not base64. */
+size_t word_from_base64(struct span word, char *bytes);
