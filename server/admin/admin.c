@@ -2,66 +2,62 @@
 
 #include <stdlib.h>
 
-#include "server/admin/observe.h"
-#include "server/admin/state.h"
+#include "server/admin/detail.h"
+#include "server/admin/http.h"
+#include "server/admin/watch.h"
 #include "server/process/log.h"
 
 struct admin *admin_create(struct server *server)
 {
-    size_t size = sizeof(struct admin) + server->config->threads * sizeof(struct observer);
+    unsigned threads = server->config->threads;
+    size_t size = sizeof(struct admin) + threads * sizeof(struct observer);
     struct admin *admin = aligned_alloc(_Alignof(struct admin), size);
     if (!admin) {
         log_error("cannot set up statistics: %m");
         return NULL;
     }
-    memset(admin, 0, size);
-    admin->server = server;
-    pthread_mutex_init(&admin->baseline_lock, NULL);
+    *admin = (struct admin){
+        .server = server,
+        .detail_enabled = server->config->detail_enabled,
+        .baseline_lock = PTHREAD_MUTEX_INITIALIZER,
+        .watch.lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    list_init(&admin->watch.members);
+    for (unsigned i = 0; i < threads; i++) {
+        admin->observers[i] =
+            (struct observer){.seed = i, .sample_interval = 1, .sample_weight = 1};
+        list_init(&admin->observers[i].bookmarks);
+    }
+    watch_update_demand(admin);
     return admin;
 }
 
 bool admin_start(struct admin *admin)
 {
-    (void)admin;
-    return true;
+    if (admin->server->listeners.metrics.fd < 0) {
+        return true;
+    }
+    admin->http = http_start(admin->server);
+    return admin->http != NULL;
 }
+
 void admin_stop(struct admin *admin)
 {
-    (void)admin;
+    if (admin->http) {
+        http_stop(admin->http);
+        admin->http = NULL;
+    }
 }
+
 void admin_destroy(struct admin *admin)
 {
-    if (admin) {
-        free(admin->baseline);
+    if (!admin) {
+        return;
     }
+    for (unsigned i = 0; i < admin->server->config->threads; i++) {
+        free(admin->observers[i].hot_keys);
+        detail_forget(&admin->observers[i]);
+    }
+    free(admin->baseline);
     free(admin);
-}
-void admin_tick(struct worker *worker)
-{
-    (void)worker;
-}
-void observe_request(struct session *session, const struct operation *operation)
-{
-    (void)operation;
-    session->worker->requests_until_sample = UINT32_MAX;
-}
-void observe_batch(struct worker *worker, uint64_t elapsed_ns, unsigned requests)
-{
-    (void)worker;
-    (void)elapsed_ns;
-    (void)requests;
-}
-void observe_opened(const struct connection *connection)
-{
-    (void)connection;
-}
-void observe_closed(const struct connection *connection, enum close_reason reason)
-{
-    (void)connection;
-    (void)reason;
-}
-void observe_eviction(struct worker *worker, const struct item *item)
-{
-    (void)worker;
-    (void)item;
 }

@@ -8,6 +8,15 @@ void answer_line(struct session *session, const char *line)
     output_append(&session->output, "\r\n", 2);
 }
 
+void answer_count(struct session *session, const char *word, uint64_t number)
+{
+    char *out = output_reserve(&session->output, strlen(word) + DECIMAL_MAX + sizeof " \r\n");
+    if (out) {
+        out = put_decimal(put_text(put_text(out, word), " "), number);
+        output_commit(&session->output, put_text(out, "\r\n"));
+    }
+}
+
 void answer_stat(struct session *session, const struct request *request, const char *name,
                  struct span value)
 {

@@ -41,3 +41,17 @@ static inline bool call_i32(const struct call *call, unsigned index, int64_t *nu
 {
     return index < call->count && word_to_i32(call->arguments[index], number);
 }
+
+/* As much of the request as a reply needs, and nothing that points into the input. */
+struct request call_reply_address(const struct call *call);
+
+struct key_prefix {
+    char bytes[PROTO_KEY_MAX + 2]; /* base64 decodes three bytes at a time */
+    uint32_t len;
+};
+
+/* Reads `<prefix> [b]`, where `b` means base64, from the arguments in [index, end). */
+bool call_prefix(const struct call *call, unsigned index, unsigned end, struct key_prefix *prefix);
+
+/* Zeroed memory for a command's state, or NULL. */
+void *call_allocate(size_t size);

@@ -6,7 +6,10 @@
 #include "core/stats.h"
 #include "server/admin/admin.h"
 #include "server/admin/answer.h"
+#include "server/admin/listing.h"
+#include "server/admin/prune.h"
 #include "server/admin/tuning.h"
+#include "server/admin/watch.h"
 #include "server/base/fault.h"
 #include "server/process/log.h"
 #include "server/security/tls.h"
@@ -57,14 +60,20 @@ static const char *shut_down(const struct call *call)
 
 static const char *refresh_certificates(const struct call *call)
 {
-    static _Thread_local char line[sizeof "ERROR " + TLS_ERROR_SIZE];
     struct tls_context *tls = call->session->worker->server->tls;
+    if (!tls) {
+        return "Error TLS not enabled";
+    }
     char cause[TLS_ERROR_SIZE];
-    if (!tls || tls_context_reload(tls, cause)) {
+    if (tls_context_reload(tls, cause)) {
         return "OK";
     }
-    snprintf(line, sizeof line, "ERROR %.*s", (int)strcspn(cause, "\r\n"), cause);
-    return line;
+    if (!(call->request->options & OPTION_QUIET)) {
+        char line[sizeof "Error " + TLS_ERROR_SIZE];
+        snprintf(line, sizeof line, "Error %.*s", (int)strcspn(cause, "\r\n"), cause);
+        answer_line(call->session, line);
+    }
+    return NULL;
 }
 
 #if RINGCACHE_TEST_HOOKS
@@ -106,6 +115,12 @@ static const struct call_row commands[] = {
     {"cache_memlimit", set_memory_limit},
     {"shutdown", shut_down},
     {"refresh_certs", refresh_certificates},
+    {"watch", watch_start},
+    {"scan", list_scan},
+    {"delete_prefix", prune_prefix},
+    {"lru_crawler metadump", list_metadump},
+    {"lru_crawler mgdump", list_mgdump},
+    {"lru_crawler crawl", list_crawl},
 
     {"lru_crawler enable", tune_crawler_switch},
     {"lru_crawler disable", tune_crawler_switch},

@@ -1,5 +1,6 @@
 #include "server/admin/snapshot.h"
 
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 

@@ -13,7 +13,7 @@ enum {
 
 /* What one worker has seen. Only its thread writes here, and others read only the counters. */
 struct observer {
-    _Alignas(64) uint32_t random;
+    _Alignas(64) unsigned seed;
     uint32_t sample_interval; /* the mean number of requests from one sample to the next */
     uint32_t sample_weight;   /* the requests that the next sample stands for */
     uint32_t recent_samples;
@@ -41,7 +41,7 @@ struct watch_hub {
 
 struct admin {
     struct server *server;
-    struct metrics_server *metrics;
+    struct http_server *http;
 
     /* Both relaxed. Each `stats reset` starts a generation, and older tables are dropped. */
     atomic_bool detail_enabled;

@@ -6,6 +6,11 @@
 #include "server/admin/admin.h"
 #include "server/admin/answer.h"
 #include "server/admin/call.h"
+#include "server/admin/conns.h"
+#include "server/admin/detail.h"
+#include "server/admin/hotkeys.h"
+#include "server/admin/listing.h"
+#include "server/admin/prefixes.h"
 #include "server/admin/snapshot.h"
 #include "server/admin/state.h"
 #include "server/process/log.h"
@@ -170,9 +175,10 @@ static const char *reset(const struct call *call)
 }
 
 static const struct call_row reports[] = {
-    {"", show_general},    {"items", show_items},       {"slabs", show_slabs},
-    {"sizes", show_sizes}, {"settings", show_settings}, {"reset", reset},
-    {NULL, NULL},
+    {"", show_general},          {"items", show_items},         {"slabs", show_slabs},
+    {"sizes", show_sizes},       {"settings", show_settings},   {"reset", reset},
+    {"conns", conns_report},     {"detail", detail_serve},      {"cachedump", list_cachedump},
+    {"hotkeys", hotkeys_report}, {"prefixes", prefixes_report}, {NULL, NULL},
 };
 
 /* The binary dialect has a status where the text one has a line. */

@@ -1,0 +1,125 @@
+#include "server/admin/events.h"
+
+#include <inttypes.h>
+#include <netdb.h>
+
+#include "server/admin/conns.h"
+#include "server/admin/watch.h"
+
+struct key_text {
+    char text[DUMP_KEY_MAX + 1];
+};
+
+static const char *encode_key(struct key_text *room, const char *bytes, size_t len)
+{
+    *dump_uri_key(room->text, (struct span){bytes, len}) = '\0';
+    return room->text;
+}
+
+/* ---- Requests ---- */
+
+static enum watch_stream stream_of(const struct operation *operation)
+{
+    switch (operation->request->command) {
+    case COMMAND_GET:
+        return WATCH_FETCHERS;
+    case COMMAND_STORE:
+        return WATCH_MUTATIONS;
+    case COMMAND_DELETE:
+        return operation->result.outcome == OUTCOME_OK ? WATCH_DELETIONS : 0;
+    default:
+        return 0;
+    }
+}
+
+static void publish_store(const struct session *session, const struct operation *operation,
+                          const char *key)
+{
+    static const char *const statuses[OUTCOME_COUNT] = {
+        [OUTCOME_OK] = "stored",
+        [OUTCOME_EXISTS] = "exists",
+        [OUTCOME_NOT_FOUND] = "not_found",
+        [OUTCOME_TOO_LARGE] = "too_large",
+        [OUTCOME_NO_MEMORY_TO_STORE] = "no_memory",
+    };
+    static const char *const modes[] = {
+        [STORE_SET] = "set",       [STORE_ADD] = "add",         [STORE_REPLACE] = "replace",
+        [STORE_APPEND] = "append", [STORE_PREPEND] = "prepend", [STORE_CAS] = "cas",
+    };
+    const struct worker *worker = session->worker;
+    const struct request *request = operation->request;
+    const char *status = statuses[operation->result.outcome];
+    cache_time expiry = clock_expiry(&worker->server->clock, worker->now, request->exptime);
+    watch_publish(worker->server->admin, WATCH_MUTATIONS,
+                  "type=item_store key=%s status=%s cmd=%s ttl=%u clsid=%u cfd=%d size=%u", key,
+                  status ? status : "not_stored", modes[request->mode],
+                  MAX(expiry, worker->now) - worker->now, operation->result.class_id, session->fd,
+                  request->value_len);
+}
+
+void event_request(const struct session *session, const struct operation *operation)
+{
+    struct admin *admin = session->worker->server->admin;
+    enum watch_stream stream = stream_of(operation);
+    if (!watch_wants(admin, stream)) {
+        return;
+    }
+    const struct result *result = &operation->result;
+    struct key_text room;
+    const char *key = encode_key(&room, operation->key.bytes, operation->key.len);
+    if (stream == WATCH_MUTATIONS) {
+        publish_store(session, operation, key);
+    } else if (stream == WATCH_FETCHERS) {
+        bool found = result->outcome == OUTCOME_OK;
+        watch_publish(admin, stream, "type=item_get key=%s status=%s clsid=%u cfd=%d size=%u", key,
+                      found ? "found" : "not_found", result->class_id, session->fd,
+                      found ? result->value_len : 0);
+    } else {
+        watch_publish(admin, stream, "type=deleted key=%s cmd=%s clsid=%u size=%u", key,
+                      operation->request->dialect == DIALECT_META ? "md" : "delete",
+                      result->class_id, result->value_len);
+    }
+}
+
+void event_eviction(const struct worker *worker, const struct item *item)
+{
+    struct key_text room;
+    int64_t now = worker->now;
+    watch_publish(worker->server->admin, WATCH_EVICTIONS,
+                  "type=eviction key=%s fetch=%s ttl=%" PRId64 " la=%" PRId64 " clsid=%u size=%u",
+                  encode_key(&room, item->key, item->key_len),
+                  item->marks & ITEM_FETCHED ? "yes" : "no",
+                  item->expiry == EXPIRY_NEVER ? -1 : item->expiry - now,
+                  MAX(now - item->last_access, 0), item->class_id, item->value_len);
+}
+
+/* ---- Connections ---- */
+
+static void publish_connection(const struct connection *connection, const char *type,
+                               const char *reason)
+{
+    bool local = connection->listener->transport == TRANSPORT_UNIX;
+    char host[ADDRESS_TEXT_SIZE] = "";
+    char port[sizeof "65535"] = "0";
+    union peer_address peer;
+    if (conns_peer(connection, &peer)) {
+        getnameinfo(&peer.any, sizeof peer, host, sizeof host, port, sizeof port,
+                    NI_NUMERICHOST | NI_NUMERICSERV);
+    }
+    watch_publish(connection->session.worker->server->admin, WATCH_CONNECTIONS,
+                  "type=%s rip=%s rport=%s transport=%s%s cfd=%d", type, local ? "unix" : host,
+                  port, local ? "local" : "tcp", reason, connection->session.fd);
+}
+
+void event_opened(const struct connection *connection)
+{
+    publish_connection(connection, "conn_new", "");
+}
+
+void event_closed(const struct connection *connection, enum close_reason reason)
+{
+    publish_connection(connection, "conn_close",
+                       reason == CLOSE_NORMAL ? " reason=normal"
+                       : reason == CLOSE_IDLE ? " reason=idle_timeout"
+                                              : " reason=error");
+}

@@ -1,0 +1,19 @@
+/* Long jobs share a worker with its clients, by working for one short slice in each turn. */
+#pragma once
+
+#include "server/base/clock.h"
+
+enum {
+    SLICE_NS = 200 * NS_PER_US,
+    SLICE_STEP_ITEMS = 64, /* between looks at the clock */
+};
+
+static inline uint64_t slice_begin(void)
+{
+    return steady_ns() + SLICE_NS;
+}
+
+static inline bool slice_lasts(uint64_t slice)
+{
+    return steady_ns() < slice;
+}
