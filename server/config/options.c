@@ -163,7 +163,7 @@ const struct option_row option_rows[] = {
      .help = "oldest version to accept, from 0 for TLS 1.0 to 3 for TLS 1.3"},
     {.suboption = "ssl_wbuf_size", .argument = "SIZE", .setting = "ssl_wbuf_size",
      INTO(tls.write_buffer_size, SIZE), .unit = KIB, .min = KIB, .max = GIB, .initial = "16",
-     .help = "buffer for encrypting replies, in KiB"},
+     .help = "no effect: replies are encrypted a record at a time"},
     {.suboption = "ssl_session_cache", .setting = "ssl_session_cache",
      INTO(tls.session_cache, ENABLE),
      .help = "let clients resume sessions"},

@@ -9,7 +9,8 @@
 #include "server/security/sasl.h"
 
 enum {
-    TOKEN_MAX = 16 * 1024
+    TOKEN_MAX = 16 * 1024,
+    MECHANISM_NAME_MAX = 32,
 };
 
 struct login_realm {
@@ -128,10 +129,13 @@ static void serve_text(struct session *session, const struct request *request)
 
 static void serve_sasl(struct session *session, const struct request *request)
 {
+    bool has_token = request->command != COMMAND_SASL_LIST;
     struct result result = {.outcome = OUTCOME_LOGIN_FAILED};
     if (!session->worker->server->config->sasl) {
         result.outcome = OUTCOME_UNKNOWN_COMMAND;
-    } else if (request->command == COMMAND_SASL_LIST || !token_is_too_long(request)) {
+    } else if (has_token && request->key_len > MECHANISM_NAME_MAX) {
+        result.outcome = OUTCOME_BAD_FORMAT;
+    } else if (!has_token || !token_is_too_long(request)) {
         result = sasl_service_serve(&session->login, request);
     }
     record_attempt(session, result.outcome);

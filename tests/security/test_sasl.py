@@ -83,6 +83,7 @@ def test_failures_are_counted_and_leave_the_door_shut(server):
                 (Opcode.SASL_AUTH, "PLAIN", "\0ann\0guess"), (Opcode.SASL_AUTH, "PLAIN", "junk"),
                 (Opcode.SASL_AUTH, "PLAIN", "x" * 100_000)]
     assert {client.call(*attempt).status for attempt in attempts} == {Status.AUTH_ERROR}
+    assert client.call(Opcode.SASL_AUTH, "X" * 33).status == Status.INVALID  # and not counted
     assert log_in(client) == Status.OK
     stats = client.stats()
     assert (stats["auth_cmds"], stats["auth_errors"]) == (len(attempts) + 1, len(attempts))
