@@ -4,7 +4,8 @@
 
 size_t word_from_base64(struct span word, char *bytes)
 {
-    if (word.len == 0 || word.len % 4 != 0) {
+    /* OpenSSL would read padding in mid-word as zeros. */
+    if (word.len == 0 || word.len % 4 != 0 || memchr(word.bytes, '=', word.len - 2)) {
         return 0;
     }
     int len =
