@@ -71,11 +71,12 @@ static void note_pause(struct acceptor_counters *counters, bool paused)
 static void accept_until_interrupted(struct server *server, struct pollfd *polled)
 {
     const struct listeners *listeners = &server->listeners;
-    while (!polled[0].revents) {
-        if (poll(polled, listeners->count + 1, -1) <= 0) {
+    for (bool paused = false; !polled[0].revents;) {
+        /* accept() reports the file limit even when no one waits; that pause must end too. */
+        if (poll(polled, listeners->count + 1, paused ? 0 : -1) < 0) {
             continue;
         }
-        bool paused = false;
+        paused = false;
         for (size_t i = 0; i < listeners->count && !paused; i++) {
             paused = polled[i + 1].revents && !accept_waiting(server, &listeners->list[i]);
         }
