@@ -66,9 +66,13 @@ bool cache_maintain(struct cache_thread *thread);
 uint64_t cache_hash(const struct cache_thread *thread, const char *key, size_t len);
 unsigned cache_owner(const struct cache_thread *thread, uint64_t hash);
 
-/* Hints for a batch: first every key's bucket, then every key's record, then the real calls. */
+enum {
+    CACHE_PREFETCH_MAX = 32
+};
+
+/* Hints: that these keys are about to be looked up, or that one is about to be inserted. */
+void cache_prefetch(const struct cache_thread *thread, const uint64_t *hashes, unsigned count);
 void cache_prefetch_bucket(const struct cache_thread *thread, uint64_t hash);
-void cache_prefetch_record(const struct cache_thread *thread, uint64_t hash);
 
 /* Finds a live item and counts the access. The view shows the item as it was just before. */
 bool cache_get(struct cache_thread *thread, const struct key *key, struct item *item);

@@ -11,37 +11,6 @@ unsigned cache_owner(const struct cache_thread *thread, uint64_t hash)
     return partition_of(thread->cache, hash)->owner;
 }
 
-void cache_prefetch_bucket(const struct cache_thread *thread, uint64_t hash)
-{
-    struct probe probe;
-    if (index_home(&partition_of(thread->cache, hash)->index, hash, &probe)) {
-        __builtin_prefetch(probe.bucket);
-        __builtin_prefetch(probe.bucket + 1);
-    }
-}
-
-void cache_prefetch_record(const struct cache_thread *thread, uint64_t hash)
-{
-    const struct index *index = &partition_of(thread->cache, hash)->index;
-    struct probe probe;
-    if (!index_home(index, hash, &probe)) {
-        return;
-    }
-    uint64_t slots = bucket_match(probe.bucket, tag_of(hash));
-    if (!slots && bucket_overflowed(probe.bucket, hash)) {
-        probe_advance(&probe);
-        slots = bucket_match(probe.bucket, tag_of(hash));
-        __builtin_prefetch(probe.bucket + 1);
-    }
-    if (slots) {
-        const char *record =
-            (char *)index_record(index, bucket_reference(probe.bucket, first_slot(slots)));
-        __builtin_prefetch(record);
-        __builtin_prefetch(record + CACHE_LINE);
-        __builtin_prefetch(record + 2 * CACHE_LINE);
-    }
-}
-
 static inline struct record *look_up(struct cache_thread *thread, const struct key *key,
                                      struct item *item)
 {

@@ -1,6 +1,6 @@
 /*
  * Requests are served in batches, because a lookup is two cache misses and little else: parse and
- * hash a batch while its buckets load, then let its records load, then execute in order.
+ * hash a batch, let the cache load all that it will read at once, then execute in order.
  */
 #include "server/command/session.h"
 
@@ -13,7 +13,7 @@
 #include "server/security/login.h"
 
 enum {
-    BATCH_MAX = 32,
+    BATCH_MAX = CACHE_PREFETCH_MAX,
     BATCHES_PER_TIMING = 61, /* a prime, so as not to fall in step with a client's pattern */
 };
 
@@ -158,7 +158,6 @@ void session_run(struct session *session, const struct request *request, struct 
 static unsigned parse_batch(struct session *session, struct span input, struct slot *batch,
                             unsigned max)
 {
-    const struct cache_thread *cache = session->worker->cache;
     size_t hold_max = MIN(session->output.limit, PARSER_HOLD_MAX);
     unsigned count = 0;
     for (size_t used = 0; used < input.len && count < max;) {
@@ -172,15 +171,26 @@ static unsigned parse_batch(struct session *session, struct span input, struct s
         count++;
         slot->end = used += len;
         slot->parser = session->parser;
-        if (request_has_key(request)) {
-            slot->hash = cache_hash(cache, request->key, request->key_len);
-            cache_prefetch_bucket(cache, slot->hash);
-        }
         if (request->options & OPTION_VALUE_PENDING) {
             break;
         }
     }
     return count;
+}
+
+static void prefetch_batch(const struct cache_thread *cache, struct slot *batch, unsigned count)
+{
+    uint64_t hashes[BATCH_MAX];
+    unsigned keys = 0;
+    for (struct slot *slot = batch; slot < batch + count; slot++) {
+        if (request_has_key(&slot->request)) {
+            slot->hash = cache_hash(cache, slot->request.key, slot->request.key_len);
+            hashes[keys++] = slot->hash;
+        }
+    }
+    if (keys > 1) {
+        cache_prefetch(cache, hashes, keys);
+    }
 }
 
 static void serve_slot(struct session *session, const struct slot *slot)
@@ -203,11 +213,7 @@ static unsigned serve_batch(struct session *session, struct span *input, unsigne
     if (count == 0) {
         return 0;
     }
-    for (unsigned i = 1; i < count; i++) {
-        if (request_has_key(&batch[i].request)) {
-            cache_prefetch_record(session->worker->cache, batch[i].hash);
-        }
-    }
+    prefetch_batch(session->worker->cache, batch, count);
 
     unsigned served = 0;
     do {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "server/base/backlog.h"
-#include "server/command/session.h"
+#include "server/command/lookahead.h"
 
 /* For the backend's own use; zeroed at first. */
 union connection_io {
@@ -61,6 +61,15 @@ void connection_close(struct connection *connection, enum close_reason reason);
 bool connection_wants_input(const struct connection *connection);
 /* Where a large value's next bytes belong, if receiving them in place pays; else length 0. */
 struct iovec connection_input_room(const struct connection *connection);
+
+/* Optional, before connection_received(). */
+static inline void connection_look_ahead(const struct connection *connection, struct span input,
+                                         struct lookahead *lookahead)
+{
+    if (!connection->tls) {
+        lookahead_add(lookahead, connection->session.worker, connection->session.parser, input);
+    }
+}
 
 void connection_received(struct connection *connection, struct span input);
 /* `error` is 0 at the end of the input, or else an errno from either direction. */

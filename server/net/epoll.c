@@ -20,7 +20,16 @@ struct epoll {
     int fd;
     int event_count;
     struct epoll_event events[EVENTS_MAX];
-    char buffer[RECEIVE_MAX];
+
+    /* Short inputs wait here for each other, so that their keys are looked up together. */
+    struct lookahead lookahead;
+    unsigned arrival_count;
+    struct arrival {
+        struct connection *connection;
+        struct span input;
+    } arrivals[CACHE_PREFETCH_MAX];
+    size_t buffer_used;
+    char buffer[RECEIVE_MAX + CACHE_PREFETCH_MAX * LOOKAHEAD_INPUT_MAX];
 };
 
 static struct epoll *epoll_of(struct backend *backend)
@@ -38,7 +47,7 @@ static bool control(struct backend *backend, int operation, int fd, uint32_t eve
 static struct backend *create(struct worker *worker, const char **step)
 {
     *step = "epoll_create";
-    struct epoll *epoll = malloc(sizeof *epoll);
+    struct epoll *epoll = calloc(1, sizeof *epoll);
     if (!epoll) {
         return NULL;
     }
@@ -75,24 +84,49 @@ static bool detach(struct backend *backend, struct connection *connection)
     return true; /* closing the socket removes it from the set */
 }
 
+static void serve_arrivals(struct epoll *epoll)
+{
+    lookahead_load(&epoll->lookahead, epoll->backend.worker);
+    for (unsigned i = 0; i < epoll->arrival_count; i++) {
+        connection_received(epoll->arrivals[i].connection, epoll->arrivals[i].input);
+        connection_flush(epoll->arrivals[i].connection);
+    }
+    epoll->arrival_count = epoll->lookahead.count = epoll->buffer_used = 0;
+}
+
+static void add_arrival(struct epoll *epoll, struct connection *connection, struct span input)
+{
+    epoll->arrivals[epoll->arrival_count++] = (struct arrival){connection, input};
+    epoll->buffer_used += input.len;
+    connection_look_ahead(connection, input, &epoll->lookahead);
+    if (input.len > LOOKAHEAD_INPUT_MAX || epoll->arrival_count == CACHE_PREFETCH_MAX) {
+        serve_arrivals(epoll);
+    }
+}
+
+/* serve_arrivals() must follow. */
 static void receive(struct epoll *epoll, struct connection *connection)
 {
+    if (!connection->io.readable || !connection_wants_input(connection)) {
+        return;
+    }
     struct iovec room = connection_input_room(connection);
     if (room.iov_len == 0) {
         size_t allowance = budget_allowance(&epoll->backend.worker->budget);
-        room = (struct iovec){epoll->buffer, MIN(sizeof epoll->buffer, allowance)};
+        room = (struct iovec){epoll->buffer + epoll->buffer_used, MIN(RECEIVE_MAX, allowance)};
     }
     ssize_t len = recv(connection->session.fd, room.iov_base, room.iov_len, MSG_DONTWAIT);
     if (len > 0) {
         /* A short read has emptied the socket, except of an end that was already announced. */
         connection->io.readable = (size_t)len == room.iov_len || connection->io.hung_up;
-        connection_received(connection, (struct span){room.iov_base, len});
+        add_arrival(epoll, connection, (struct span){room.iov_base, len});
     } else if (len < 0 && (errno == EAGAIN || errno == EINTR)) {
         connection->io.readable = errno == EINTR;
     } else {
         connection->io.readable = false;
         connection_hung_up(connection, len == 0 ? 0 : errno);
     }
+    connection_schedule(connection);
 }
 
 static void update(struct backend *backend, struct connection *connection)
@@ -106,10 +140,8 @@ static void update(struct backend *backend, struct connection *connection)
             connection_close(connection, CLOSE_NO_MEMORY);
         }
     }
-    if (connection->io.readable && connection_wants_input(connection)) {
-        receive(epoll_of(backend), connection);
-        connection_schedule(connection);
-    }
+    receive(epoll_of(backend), connection);
+    serve_arrivals(epoll_of(backend));
 }
 
 static void wait_for_events(struct backend *backend, int timeout_us)
@@ -126,10 +158,7 @@ static void serve_event(struct epoll *epoll, struct connection *connection, uint
     connection->io.hung_up |= (events & ended) != 0;
     connection->io.readable |= (events & (EPOLLIN | ended)) != 0;
     connection->socket_full &= !(events & (EPOLLOUT | EPOLLHUP | EPOLLERR));
-    if (connection->io.readable && connection_wants_input(connection)) {
-        receive(epoll, connection);
-        connection_flush(connection);
-    }
+    receive(epoll, connection);
     connection_schedule(connection);
 }
 
@@ -145,6 +174,7 @@ static void dispatch(struct backend *backend)
             serve_event(epoll, (struct connection *)target, epoll->events[i].events);
         }
     }
+    serve_arrivals(epoll);
 }
 
 const struct backend_type epoll_backend = {

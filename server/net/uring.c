@@ -313,9 +313,14 @@ static void wait_for_events(struct backend *backend, int timeout_us)
     ring_wait(&uring->ring, list_is_empty(&uring->parked) ? timeout_us : 0, batch);
 }
 
+static void *target_of(const struct io_uring_cqe *cqe)
+{
+    return (void *)(uintptr_t)(cqe->user_data & ~(uint64_t)PURPOSE_MASK);
+}
+
 static void complete(struct uring *uring, const struct io_uring_cqe *cqe)
 {
-    void *target = (void *)(uintptr_t)(cqe->user_data & ~(uint64_t)PURPOSE_MASK);
+    void *target = target_of(cqe);
     switch (cqe->user_data & PURPOSE_MASK) {
     case PURPOSE_RECEIVE:
     case PURPOSE_RECEIVE_IN_PLACE:
@@ -336,14 +341,36 @@ static void complete(struct uring *uring, const struct io_uring_cqe *cqe)
     }
 }
 
+static const struct io_uring_cqe *completion(const struct uring *uring, unsigned index)
+{
+    const struct io_uring_cq *queue = &uring->ring.uring.cq;
+    return &queue->cqes[(*queue->khead + index) & queue->ring_mask];
+}
+
+/* Returns the end of the completions that it has looked at. */
+static unsigned look_ahead(const struct uring *uring, unsigned index, unsigned count)
+{
+    struct lookahead lookahead;
+    lookahead.count = 0;
+    for (; index < count && lookahead.count < CACHE_PREFETCH_MAX; index++) {
+        const struct io_uring_cqe *cqe = completion(uring, index);
+        if (cqe->flags & IORING_CQE_F_BUFFER && cqe->res > 0) {
+            const char *bytes = ring_buffer(&uring->ring, cqe->flags >> IORING_CQE_BUFFER_SHIFT);
+            connection_look_ahead(target_of(cqe), (struct span){bytes, cqe->res}, &lookahead);
+        }
+    }
+    lookahead_load(&lookahead, uring->backend.worker);
+    return index;
+}
+
 static void dispatch(struct backend *backend)
 {
     struct uring *uring = uring_of(backend);
-    struct io_uring_cq *queue = &uring->ring.uring.cq;
-    unsigned head = *queue->khead;
     unsigned count = io_uring_cq_ready(&uring->ring.uring);
-    for (unsigned i = 0; i < count; i++) {
-        complete(uring, &queue->cqes[(head + i) & queue->ring_mask]);
+    for (unsigned i = 0; i < count;) {
+        for (unsigned end = count > 1 ? look_ahead(uring, i, count) : count; i < end; i++) {
+            complete(uring, completion(uring, i));
+        }
     }
     io_uring_cq_advance(&uring->ring.uring, count);
     counter_add(&backend->worker->counters.ring_completions, count);

@@ -86,13 +86,12 @@ static void run_batch(struct worker *worker, struct client *client, uint64_t *ra
         memset(names[i] + sizeof id, 'k', KEY_LEN - sizeof id);
     }
     cache_enter(client->thread, client->now);
+    uint64_t hashes[BATCH];
     for (unsigned i = 0; i < BATCH; i++) {
-        keys[i] = (struct key){names[i], cache_hash(client->thread, names[i], KEY_LEN), KEY_LEN};
-        cache_prefetch_bucket(client->thread, keys[i].hash);
+        hashes[i] = cache_hash(client->thread, names[i], KEY_LEN);
+        keys[i] = (struct key){names[i], hashes[i], KEY_LEN};
     }
-    for (unsigned i = 0; i < BATCH; i++) {
-        cache_prefetch_record(client->thread, keys[i].hash);
-    }
+    cache_prefetch(client->thread, hashes, BATCH);
     for (unsigned i = 0; i < BATCH; i++) {
         struct item item;
         if (sets[i]) {

@@ -53,8 +53,7 @@ static void read_item(struct racer *racer, uint64_t id)
     struct cache_thread *thread = racer->client.thread;
     const struct key *key = client_key(&racer->client, id);
     struct item item;
-    cache_prefetch_bucket(thread, key->hash);
-    cache_prefetch_record(thread, key->hash);
+    cache_prefetch(thread, &key->hash, 1);
     if (!cache_get(thread, key, &item)) {
         return;
     }
