@@ -10,7 +10,37 @@ enum {
     CHUNK_SIZE = 14 * 1024, /* jemalloc's largest small class */
     /* What follows a blob is usually one line, and then another blob or the end. */
     CHUNK_SIZE_AFTER_BLOB = 1024,
+    STASH_MAX = 64,
 };
+
+static struct chunk *take_chunk(struct chunk_stash *stash, size_t size)
+{
+    if (size != CHUNK_SIZE || !stash || !stash->top) {
+        return fallible_malloc(size);
+    }
+    struct chunk *chunk = stash->top;
+    stash->top = chunk->next;
+    stash->count--;
+    return chunk;
+}
+
+static void give_chunk(struct chunk_stash *stash, struct chunk *chunk, size_t size)
+{
+    if (size != CHUNK_SIZE || !stash || stash->count == STASH_MAX) {
+        free(chunk);
+        return;
+    }
+    chunk->next = stash->top;
+    stash->top = chunk;
+    stash->count++;
+}
+
+void chunk_stash_clear(struct chunk_stash *stash)
+{
+    while (stash->top) {
+        free(take_chunk(stash, CHUNK_SIZE));
+    }
+}
 
 char *output_grow(struct output *output, size_t room)
 {
@@ -20,7 +50,7 @@ char *output_grow(struct output *output, size_t room)
     bool after_blob = output->tail && output->tail->blob;
     size_t usual = after_blob ? CHUNK_SIZE_AFTER_BLOB : MIN(output->limit, CHUNK_SIZE);
     size_t size = MAX(usual, sizeof(struct chunk) + room);
-    struct chunk *chunk = output->failed ? NULL : fallible_malloc(size);
+    struct chunk *chunk = output->failed ? NULL : take_chunk(output->stash, size);
     if (!chunk) {
         output->failed = true;
         return NULL;
@@ -88,8 +118,9 @@ static void drop_head(struct output *output)
         blob_release(chunk->blob);
         output->blobs--;
     }
-    output->allocated -= sizeof *chunk + chunk->capacity;
-    free(chunk);
+    size_t size = sizeof *chunk + chunk->capacity;
+    output->allocated -= size;
+    give_chunk(output->stash, chunk, size);
 }
 
 void output_consume(struct output *output, size_t len)

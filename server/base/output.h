@@ -1,7 +1,7 @@
 /*
  * Bytes waiting to be sent: a queue of chunks, each followed by at most one blob, which is not
  * copied. Queued bytes never move, so the kernel may read them while more are added. An empty
- * queue holds no memory. Start one zeroed but for `limit`; it belongs to one thread.
+ * queue holds no memory. Start one zeroed but for `limit` and `stash`; it belongs to one thread.
  */
 #pragma once
 
@@ -21,7 +21,16 @@ struct chunk {
     char bytes[];
 };
 
+/* Emptied chunks, kept for reuse: a turn needs more at once than malloc's thread cache holds. */
+struct chunk_stash {
+    struct chunk *top;
+    unsigned count;
+};
+
+void chunk_stash_clear(struct chunk_stash *stash);
+
 struct output {
+    struct chunk_stash *stash; /* may be NULL */
     struct chunk *head;
     struct chunk *tail;
     size_t len;

@@ -37,7 +37,7 @@ void session_init(struct session *session, struct worker *worker, struct chore *
         .worker = worker,
         .driver = driver,
         .parser.framing = framings[protocol],
-        .output.limit = ALLOWANCE_MAX,
+        .output = {.stash = &worker->stash, .limit = ALLOWANCE_MAX},
         .fd = fd,
         .logged_in = worker->server->realm == NULL,
     };

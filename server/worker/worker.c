@@ -38,6 +38,7 @@ bool worker_init(struct worker *worker, struct server *server, unsigned index)
 
 void worker_destroy(struct worker *worker)
 {
+    chunk_stash_clear(&worker->stash);
     mailbox_close(&worker->mailbox);
     close(worker->timer.fd);
 }
@@ -83,6 +84,7 @@ static void tick(struct worker *worker)
 {
     worker->tick_due = false;
     worker->upkeep_due = true;
+    chunk_stash_clear(&worker->stash);
     shed_stalled(worker);
     if (++worker->ticks % TICKS_PER_SECOND == 0) {
         shed_idle(worker);

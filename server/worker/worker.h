@@ -7,6 +7,7 @@
 
 #include "core/cache.h"
 #include "server/base/list.h"
+#include "server/base/output.h"
 #include "server/net/backend.h"
 #include "server/net/budget.h"
 #include "server/server.h"
@@ -43,6 +44,7 @@ struct worker {
     struct list waiting_uploads;
     bool newest_upload_first;
     struct budget budget;
+    struct chunk_stash stash;
 
     /* Other threads read these. */
     _Alignas(64) struct counters counters;
