@@ -21,7 +21,7 @@ configure_file(
 )
 
 help2man = find_program('help2man', required: false)
-if help2man.found() and meson.can_run_host_binaries() and is_variable('ringcache_bench')
+if help2man.found() and meson.can_run_host_binaries()
   custom_target('ringcache-bench.1',
     output: 'ringcache-bench.1',
     command: [help2man, '--no-info', '--name=a load generator for memcached-protocol servers',
