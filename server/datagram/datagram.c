@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 #include "server/datagram/socket_lane.h"
+#include "server/datagram/xdp/xdp.h"
 #include "server/process/log.h"
 
 struct datagram_ports {
+    struct xdp *xdp; /* NULL without --xdp */
     unsigned count;
     struct datagram_service services[]; /* one for each worker */
 };
@@ -46,9 +48,10 @@ bool datagram_ports_open(struct server *server)
         const struct listener *listener = &server->listeners.list[i];
         opened = listener->transport != TRANSPORT_UDP || open_listener(server, listener);
     }
-    if (opened && server->config->xdp_interface) {
-        log_error("--xdp: this build has no AF_XDP support");
-        opened = false;
+    struct datagram_ports *ports = server->datagrams;
+    if (opened && ports && server->config->xdp_interface) {
+        ports->xdp = xdp_open(server, ports->services, ports->count);
+        opened = ports->xdp != NULL;
     }
     if (!opened) {
         datagram_ports_close(server);
@@ -62,6 +65,7 @@ void datagram_ports_close(struct server *server)
     if (!ports) {
         return;
     }
+    xdp_close(ports->xdp);
     for (unsigned i = 0; i < ports->count; i++) {
         struct datagram_service *service = &ports->services[i];
         for (struct lane *lane = service->lanes, *next; lane; lane = next) {
@@ -99,25 +103,32 @@ void datagram_service_stop(struct worker *worker)
     }
 }
 
+static uint64_t sum_counter(const struct datagram_ports *ports, size_t offset)
+{
+    uint64_t sum = 0;
+    for (unsigned i = 0; i < ports->count; i++) {
+        sum += counter_read((const counter *)((const char *)&ports->services[i].counters + offset));
+    }
+    return sum;
+}
+
 void datagram_each_stat(const struct server *server,
                         void (*visit)(void *argument, const char *name, uint64_t value),
                         void *argument)
 {
-    static const struct {
-        const char *name;
-        size_t offset;
-    } rows[] = {
-#define X(name) {#name, offsetof(struct datagram_counters, name)},
-        UDP_COUNTERS(X)
-#undef X
-    };
     const struct datagram_ports *ports = server->datagrams;
-    for (size_t row = 0; ports && row < sizeof rows / sizeof *rows; row++) {
-        uint64_t sum = 0;
-        for (unsigned i = 0; i < ports->count; i++) {
-            const char *counters = (const char *)&ports->services[i].counters;
-            sum += counter_read((const counter *)(counters + rows[row].offset));
-        }
-        visit(argument, rows[row].name, sum);
+    if (!ports) {
+        return;
     }
+#define VISIT(name) \
+    visit(argument, #name, sum_counter(ports, offsetof(struct datagram_counters, name)));
+    UDP_COUNTERS(VISIT)
+    if (ports->xdp) {
+        XDP_COUNTERS(VISIT)
+        struct xdp_status status = xdp_status(ports->xdp);
+        visit(argument, "xdp_dropped_ring_full", status.dropped);
+        visit(argument, "xdp_queues", status.queues);
+        visit(argument, "xdp_zero_copy_queues", status.zero_copy_queues);
+    }
+#undef VISIT
 }

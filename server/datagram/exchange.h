@@ -24,6 +24,7 @@ struct exchange {
     struct list in_service;
     struct backlog kept_input;
     size_t charged;
+    uint64_t blocked_ms;
 };
 
 enum exchange_state {

@@ -6,6 +6,7 @@
 
 #include <netinet/in.h>
 
+#include "proto/frame.h"
 #include "server/config/config.h"
 #include "server/net/backend.h"
 
@@ -18,6 +19,7 @@ union route {
             struct in6_pktinfo v6;
         } local;
     } socket;
+    struct frame_route frame;
 };
 
 struct lane {

@@ -7,7 +7,27 @@
 enum {
     PARKED_COUNT_MAX = 512,
     PARKED_BYTES_MAX = 1024 * 1024,
+    BLOCKED_MS_MAX = 1000,
 };
+
+static void release(struct datagram_service *service, struct exchange *exchange)
+{
+    if (!list_is_empty(&exchange->in_service)) {
+        list_remove(&exchange->in_service);
+        service->parked_count--;
+        service->parked_bytes -= exchange->charged;
+    }
+    session_destroy(&exchange->session);
+    list_remove(&exchange->driver.node);
+    backlog_keep_last(&exchange->kept_input, 0);
+    free(exchange);
+}
+
+static void drop(struct datagram_service *service, struct exchange *exchange)
+{
+    counter_add(&service->counters.udp_dropped_overload, 1);
+    release(service, exchange);
+}
 
 /* ---- Full lanes ---- */
 
@@ -24,6 +44,8 @@ static bool retry_lanes(struct errand *errand, struct worker *worker)
         if (exchange->lane->type->reserve(exchange->lane)) {
             list_remove(node);
             worker_schedule(worker, &exchange->driver);
+        } else if (worker->now_ms > exchange->blocked_ms + BLOCKED_MS_MAX) {
+            drop(service, exchange);
         }
     }
     service->retrying = !flushed || !list_is_empty(&service->blocked);
@@ -47,19 +69,6 @@ void service_flush(struct lane *lane)
 
 /* ---- Parked requests ---- */
 
-static void release(struct datagram_service *service, struct exchange *exchange)
-{
-    if (!list_is_empty(&exchange->in_service)) {
-        list_remove(&exchange->in_service);
-        service->parked_count--;
-        service->parked_bytes -= exchange->charged;
-    }
-    session_destroy(&exchange->session);
-    list_remove(&exchange->driver.node);
-    backlog_keep_last(&exchange->kept_input, 0);
-    free(exchange);
-}
-
 /* Brings a parked exchange's share of the limits up to date. False if they are exceeded. */
 static bool charge(struct datagram_service *service, struct exchange *exchange)
 {
@@ -78,11 +87,11 @@ static void settle(struct datagram_service *service, struct exchange *exchange,
     if (state == EXCHANGE_DONE) {
         release(service, exchange);
     } else if (state == EXCHANGE_FAILED || !charge(service, exchange)) {
-        counter_add(&service->counters.udp_dropped_overload, 1);
-        release(service, exchange);
+        drop(service, exchange);
     } else if (state == EXCHANGE_YIELDED) {
         worker_schedule(service->worker, &exchange->driver);
     } else if (state == EXCHANGE_BLOCKED) {
+        exchange->blocked_ms = service->worker->now_ms;
         list_append(&service->blocked, &exchange->driver.node);
         retry_later(service);
     }
