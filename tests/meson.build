@@ -7,3 +7,4 @@ endif
 if get_option('fuzzers')
   subdir('fuzz')
 endif
+subdir('datagram')
