@@ -48,6 +48,8 @@ static bool make_room_for_connections(struct config *config)
 {
     rlim_t reserved = FILES_RESERVED + FILES_PER_WORKER * config->threads +
                       FILES_PER_ADDRESS * config->address_count;
+    /* Each worker has its own socket on each UDP address, of which the default has two. */
+    reserved += config->udp_port ? 2 * (config->address_count + 1) * config->threads : 0;
     rlim_t wanted = reserved + config->max_connections;
     rlim_t limit = raise_limit(RLIMIT_NOFILE, wanted);
     if (limit <= reserved) {

@@ -161,22 +161,20 @@ def test_a_flood_of_long_requests_is_shed_in_bounded_memory(start_udp):
     assert client.command("mn") == "MN"
 
 
-def test_failed_allocations_cost_only_their_own_requests(udp, client):
-    assert client.command("debugfault allocation 3") == "OK"
-    for number in range(100):
-        udp.send(set_request(f"key-{number}", 10) + b"get" + b" k" * 200 + b"\r\n")
-    with UdpClient(udp.socket.getpeername()) as other:
-        other.socket.settimeout(0.05)
+def test_failed_allocations_cost_only_their_own_requests(start_udp):
+    server = start_udp("-t", 3, "--ownership=strict", env={"RINGCACHE_FAULTS": "allocation=4"})
 
-        def recovered():
-            try:
-                return other.call(b"debugfault allocation 0\r\n") == b"OK\r\n"
-            except (TimeoutError, AssertionError):
-                return False
+    def some_dropped_and_some_stored():
+        udp.send(b"".join(set_request(f"key-{number}", 10) for number in range(3)))
+        try:
+            with server.text() as client:
+                stats = client.stats()
+        except (ConnectionError, EOFError, AssertionError):
+            return False
+        return stats["udp_dropped_overload"] >= 10 and stats["cmd_set"] >= 10
 
-        wait_until(recovered, "a request gets through")
-    with UdpClient(udp.socket.getpeername()) as other:
-        assert other.call(set_request("after", 10)) == b"STORED\r\n"
+    with UdpClient(server.address) as udp:
+        wait_until(some_dropped_and_some_stored, "requests have both failed and succeeded")
 
 
 def test_many_clients_are_served_through_a_socket_for_each_worker(server, client, launcher):
@@ -209,7 +207,7 @@ def test_a_second_server_cannot_share_the_port(start_udp, launcher):
     first = start_udp("-t", 2)
     second = launcher.ringcached("-t", 2, "-U", first.port, wait=False)
     assert second.wait() != 0
-    assert f"udp:{LOOPBACK}:{first.port}: Address already in use" in second.log
+    assert f":{first.port}: Address already in use" in second.log
 
 
 def test_restart_at_once_after_sigkill(start_udp):
