@@ -24,51 +24,51 @@ class Filler:
     """Overwrites its own keys at random. It keeps adding tiny ones, so that the index grows."""
 
     def __init__(self, client, seed, live_bytes, tiny_keys):
-        generator = random.Random(seed)
-        sizes = [generator.choice([100, 400, 1500] * 100 + [30_000])
-                 for _ in range(live_bytes // 800)]
-        self._writes = [encode(f"set filler{number} 0 0 {size} noreply", b"f" * size)
-                        for number, size in enumerate(sizes)]
-        self._tiny = [encode(f"set {number} 0 0 0 noreply", b"") for number in range(tiny_keys)]
-        self._client = client
-        self._random = generator
         self.bytes_written = 0
+        self._client = client
+        self._random = random.Random(seed)
+        self._keys = [b"filler%d" % number for number in range(live_bytes // 1000)]
+        self._tiny = [encode(f"set {number} 0 0 0 noreply", b"") for number in range(tiny_keys)]
 
     def step(self):
-        data = b"".join(self._random.choices(self._writes, k=1000) + self._tiny[-500:])
-        del self._tiny[-500:]
+        """Sizes change with every step, or new records would just fill the holes of old ones."""
+        writes = self._tiny[-1000:]
+        del self._tiny[-1000:]
+        for size, count in (self._random.randrange(50, 1750), 500), (30_000, 2):
+            rest = encode(f" 0 0 {size} noreply", b"f" * size)
+            writes += [b"set " + key + rest for key in self._random.choices(self._keys, k=count)]
+        data = b"".join(writes)
         assert self._client.command(data + b"mn") == "MN"
         self.bytes_written += len(data)
 
 
-def record(server, seed, filler):
+def record_and_check(server, seed, filler, may_evict):
     """Goes on until the filler has written over the whole cache several times."""
     def play(recorder):
         batches = 0
-        while batches < BATCHES or filler.bytes_written < 6 * MEGABYTES << 20:
+        while batches < BATCHES or filler.bytes_written < 4 * MEGABYTES << 20:
             recorder.play_batch(HOT_KEYS if batches % 4 else COLD_KEYS)
             batches += 1
         return recorder.history
 
     recorders = [Recorder(number, server.text(), seed) for number in range(CLIENTS)]
     with repeating(filler.step):
-        return sum(in_parallel(play, recorders), [])
-
-
-def check(history, may_evict):
+        history = sum(in_parallel(play, recorders), [])
     for key, description in violations(history, may_evict).items():
         pytest.fail(f"{key}: {description}")
+
+    stats = server.text().stats()
+    assert stats["items_relocated"] > 0 and stats["index_rebuilds"] > 0
+    assert (stats["evictions"] > 0) == may_evict
 
 
 def test_a_cache_with_room_loses_nothing(start_crowded, seed):
     server = start_crowded("-m", MEGABYTES)
     filler = Filler(server.text(), seed, live_bytes=(MEGABYTES << 20) * 2 // 5, tiny_keys=25_000)
-    check(record(server, seed, filler), may_evict=False)
-    assert server.text().stats()["evictions"] == 0
+    record_and_check(server, seed, filler, may_evict=False)
 
 
 def test_a_full_cache_only_forgets(start_crowded, seed):
     server = start_crowded("-m", MEGABYTES)
     filler = Filler(server.text(), seed, live_bytes=3 * MEGABYTES << 20, tiny_keys=50_000)
-    check(record(server, seed, filler), may_evict=True)
-    assert server.text().stats()["evictions"] > 0
+    record_and_check(server, seed, filler, may_evict=True)
