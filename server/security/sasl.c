@@ -111,9 +111,14 @@ static struct login *login_create(void)
     *login = (struct login){0};
     pthread_mutex_lock(&library_lock);
     int status = sasl_server_new(SERVICE, host, NULL, NULL, NULL, NULL, 0, &login->connection);
+    if (status == SASL_OK) {
+        /* Without a mech_list the library offers ANONYMOUS, which lets anyone in. */
+        const sasl_security_properties_t policy = {.security_flags = SASL_SEC_NOANONYMOUS};
+        status = sasl_setprop(login->connection, SASL_SEC_PROPS, &policy);
+    }
     pthread_mutex_unlock(&library_lock);
     if (status != SASL_OK) {
-        free(login);
+        login_destroy(login);
         return NULL;
     }
     return login;

@@ -79,7 +79,7 @@ def test_a_login_of_two_steps(server):
 @pytest.mark.sanitize
 def test_failures_are_counted_and_leave_the_door_shut(server):
     client = server.binary()
-    attempts = [(Opcode.SASL_STEP, "PLAIN", "\0ann\0secret"), (Opcode.SASL_AUTH, "ANONYMOUS", "x"),
+    attempts = [(Opcode.SASL_STEP, "PLAIN", "\0ann\0secret"), (Opcode.SASL_AUTH, "UNHEARD-OF", "x"),
                 (Opcode.SASL_AUTH, "PLAIN", "\0ann\0guess"), (Opcode.SASL_AUTH, "PLAIN", "junk"),
                 (Opcode.SASL_AUTH, "PLAIN", "x" * 100_000)]
     assert {client.call(*attempt).status for attempt in attempts} == {Status.AUTH_ERROR}
@@ -88,6 +88,12 @@ def test_failures_are_counted_and_leave_the_door_shut(server):
     stats = client.stats()
     assert (stats["auth_cmds"], stats["auth_errors"]) == (len(attempts) + 1, len(attempts))
     assert log_in(client, "guess") == client.call(Opcode.NOOP).status == Status.AUTH_ERROR
+
+
+def test_nobody_logs_in_anonymously(start_sasl):
+    client = start_sasl(mechanisms="plain anonymous").binary()
+    assert client.call(Opcode.SASL_LIST_MECHS).value == b"PLAIN"
+    assert client.call(Opcode.SASL_AUTH, "ANONYMOUS", "guest").status == Status.AUTH_ERROR
 
 
 @pytest.mark.sanitize
