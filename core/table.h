@@ -9,10 +9,15 @@
  */
 #pragma once
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include "core/record.h"
 
 enum {
     BUCKET_SLOTS = 12,
+    ALL_SLOTS = (1 << BUCKET_SLOTS) - 1,
     OVERFLOW_STUCK = 15
 };
 
@@ -72,30 +77,42 @@ static inline bool bucket_overflowed(const struct bucket *bucket, uint64_t hash)
     return (bucket_control(bucket, 1) >> overflow_shift(hash)) & OVERFLOW_STUCK;
 }
 
-/* Sets the top bit of each byte that is zero, and no other bit. */
+/* One bit for each of the sixteen bytes that equals `byte`. */
+#ifdef __SSE2__
+static inline uint64_t equal_bytes(uint64_t low, uint64_t high, uint8_t byte)
+{
+    __m128i bytes = _mm_set_epi64x((int64_t)high, (int64_t)low);
+    return (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8((char)byte)));
+}
+#else
 static inline uint64_t zero_bytes(uint64_t word)
 {
-    const uint64_t low = 0x7f7f7f7f7f7f7f7f;
-    return ~(((word & low) + low) | word | low);
+    const uint64_t low_bits = 0x7f7f7f7f7f7f7f7f;
+    uint64_t top_bit_if_zero = ~(((word & low_bits) + low_bits) | word | low_bits);
+    return (top_bit_if_zero >> 7) * 0x0102040810204080 >> 56;
 }
 
-/* The slots that hold `tag`, as a set for first_slot(). */
+static inline uint64_t equal_bytes(uint64_t low, uint64_t high, uint8_t byte)
+{
+    uint64_t pattern = byte * (uint64_t)0x0101010101010101;
+    return zero_bytes(low ^ pattern) | zero_bytes(high ^ pattern) << 8;
+}
+#endif
+
+/* The slots that hold `tag`, one bit each. */
 static inline uint64_t bucket_match(const struct bucket *bucket, uint8_t tag)
 {
-    uint64_t pattern = tag * (uint64_t)0x0101010101010101;
-    return zero_bytes(bucket_control(bucket, 0) ^ pattern) >> 7 |
-           (uint32_t)zero_bytes(bucket_control(bucket, 1) ^ pattern) >> 3;
+    return equal_bytes(bucket_control(bucket, 0), bucket_control(bucket, 1), tag) & ALL_SLOTS;
 }
 
 static inline uint64_t bucket_occupied(const struct bucket *bucket)
 {
-    return bucket_match(bucket, 0) ^ 0x0101010111111111;
+    return bucket_match(bucket, 0) ^ ALL_SLOTS;
 }
 
 static inline unsigned first_slot(uint64_t slots)
 {
-    unsigned bit = __builtin_ctzll(slots);
-    return bit / 8 + (bit & 4) * 2;
+    return __builtin_ctzll(slots);
 }
 
 static inline uint32_t bucket_reference(const struct bucket *bucket, unsigned slot)

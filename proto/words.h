@@ -6,6 +6,11 @@
 
 #include "proto/request.h"
 
+static inline bool is_separator(char byte)
+{
+    return byte == ' ' || byte == '\n';
+}
+
 /* The first space or newline in [at, end), or `end`. Eight bytes a step: keys are short. */
 static inline const char *find_separator(const char *at, const char *end)
 {
@@ -13,16 +18,16 @@ static inline const char *find_separator(const char *at, const char *end)
     for (; end - at >= 8; at += 8) {
         uint64_t bytes;
         memcpy(&bytes, at, 8);
-        uint64_t spaces = le64toh(bytes) ^ (ones * ' ');
-        uint64_t newlines = le64toh(bytes) ^ (ones * '\n');
-        /* A borrow can only mark bytes above a true match, so the lowest mark is right. */
-        uint64_t zeros = ((spaces - ones) & ~spaces) | ((newlines - ones) & ~newlines);
-        zeros &= ones << 7;
-        if (zeros) {
-            return at + __builtin_ctzll(zeros) / 8;
+        bytes = le64toh(bytes);
+        /* Marks every byte up to a space, and by a borrow maybe some others. */
+        for (uint64_t marks = (bytes - ones * '!') & ~bytes & ones << 7; marks; marks &= marks - 1) {
+            const char *marked = at + __builtin_ctzll(marks) / 8;
+            if (is_separator(*marked)) {
+                return marked;
+            }
         }
     }
-    while (at < end && *at != ' ' && *at != '\n') {
+    while (at < end && !is_separator(*at)) {
         at++;
     }
     return at;

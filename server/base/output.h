@@ -45,7 +45,7 @@ static inline bool output_is_full(const struct output *output)
     return output->len >= output->limit;
 }
 
-char *output_grow(struct output *output, size_t room);
+__attribute__((noinline)) char *output_grow(struct output *output, size_t room);
 
 /* Gives `room` bytes to write to, or NULL. Commit the end of what was written. */
 static inline char *output_reserve(struct output *output, size_t room)

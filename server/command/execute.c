@@ -446,7 +446,8 @@ static enum outcome apply(struct transaction *transaction)
     }
 }
 
-static bool transact(struct worker *worker, struct operation *operation)
+/* Kept apart, so that reads do not pay for its stack frame. */
+__attribute__((noinline)) static bool transact(struct worker *worker, struct operation *operation)
 {
     struct transaction transaction = {worker, operation, operation->request, NULL, false};
     if (cache_begin(worker->cache, &operation->key, &transaction.current) != CACHE_OK) {

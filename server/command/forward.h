@@ -7,4 +7,4 @@
 #include "server/command/session.h"
 
 /* Copies the operation, and makes the session wait for it. */
-void forward_operation(struct session *session, const struct operation *operation);
+__attribute__((noinline)) void forward_operation(struct session *session, const struct operation *operation);

@@ -57,7 +57,7 @@ void session_destroy(struct session *session)
 
 /* ---- Replies ---- */
 
-static void reply_with_blob(struct output *output, const struct request *request,
+__attribute__((noinline)) static void reply_with_blob(struct output *output, const struct request *request,
                             const struct result *result, struct blob *blob)
 {
     char text[REPLY_HEAD_MAX];
@@ -106,7 +106,8 @@ void session_complete(struct session *session, const struct operation *operation
 
 /* ---- One request ---- */
 
-static void run_on_key(struct session *session, const struct request *request, uint64_t hash,
+/* Flattened: calls between these small steps would cost as much as the steps. */
+__attribute__((flatten)) static void run_on_key(struct session *session, const struct request *request, uint64_t hash,
                        struct blob *upload)
 {
     struct operation operation;
@@ -155,7 +156,7 @@ void session_run(struct session *session, const struct request *request, struct 
 
 /* ---- Batches ---- */
 
-static unsigned parse_batch(struct session *session, struct span input, struct slot *batch,
+__attribute__((flatten)) static unsigned parse_batch(struct session *session, struct span input, struct slot *batch,
                             unsigned max)
 {
     size_t hold_max = MIN(session->output.limit, PARSER_HOLD_MAX);
