@@ -235,7 +235,8 @@ static uint64_t token_for(struct cache *cache, const struct item_draft *draft)
 }
 
 /* Makes `record` the key's item, in place of any current one. */
-static void commit(struct cache_thread *thread, struct record *record, struct blob *blob)
+static void commit(struct cache_thread *thread, struct record *record, uint32_t size,
+                   struct blob *blob)
 {
     struct transaction *transaction = &thread->transaction;
     struct partition *partition = transaction->partition;
@@ -247,11 +248,11 @@ static void commit(struct cache_thread *thread, struct record *record, struct bl
         blob_store(blob);
     }
     if (old) {
+        struct hole hole = {index_reference(&partition->index, old), record_size(old)};
         probe_set_reference(&transaction->probe, reference);
         logs_kill(&partition->logs, old);
-        holes_add(&partition->holes, &thread->cache->pool.epochs,
-                  (struct hole){index_reference(&partition->index, old), record_size(old)});
-        tally_item(thread, &transaction->view, record_size(old), -1);
+        holes_add(&partition->holes, &thread->cache->pool.epochs, hole);
+        tally_item(thread, &transaction->view, hole.size, -1);
     } else {
         table_insert(&transaction->probe, transaction->key->hash, reference);
         partition->logs.clock += record_weight(record);
@@ -261,9 +262,9 @@ static void commit(struct cache_thread *thread, struct record *record, struct bl
     }
     transaction->record = record;
     thread_view(thread, record, &transaction->view);
-    tally_item(thread, &transaction->view, record_size(record), 1);
+    tally_item(thread, &transaction->view, size, 1);
     count_add(&thread->tally.total_items, 1);
-    count_add(&thread->tally.bytes_appended, record_size(record));
+    count_add(&thread->tally.bytes_appended, size);
 }
 
 /* Returns NULL if no hole fits. */
@@ -313,7 +314,7 @@ static enum cache_status store(struct cache_thread *thread, const struct item_dr
         record = logs_append(logs, placement.log, size, weight, draft->expiry);
     }
     write_record(record, header, transaction->key, draft, cas);
-    commit(thread, record, draft->blob);
+    commit(thread, record, size, draft->blob);
     count_add(&thread->tally.ghost_hits, placement.remembered);
     if (has_expired(draft->expiry, thread->now)) {
         cache_remove(thread);

@@ -206,7 +206,7 @@ static enum outcome parse_flags(struct span flags, struct request *request)
     }
 
     struct flag_scan scan = {.words = request->command == COMMAND_STORE ? 3 : 2};
-    for (struct span word; (word = words_next(&flags)).len > 0; scan.words++) {
+    for (struct span word; (word = words_next_short(&flags)).len > 0; scan.words++) {
         read_flag(word, &scan, request);
     }
     if (scan.malformed) {
@@ -231,8 +231,8 @@ void meta_parse(struct span words, struct request *request)
 {
     request->dialect = DIALECT_META;
     struct span key = words_next(&words);
-    if (key.len == 0 ||
-        (request->command == COMMAND_STORE && !text_expect_value(words_next(&words), request))) {
+    if (key.len == 0 || (request->command == COMMAND_STORE &&
+                         !text_expect_value(words_next_short(&words), request))) {
         request_answer(request, OUTCOME_BAD_FORMAT);
         return;
     }

@@ -65,7 +65,7 @@ static char *put_flags(char *out, const struct request *request, const struct re
     uint64_t sets_ttl = FLAG('T') | (result->flags & RESULT_CREATED ? FLAG('N') : 0);
     const int64_t *ttl = &result->ttl_before;
     struct span flags = request->words;
-    for (struct span flag; (flag = words_next(&flags)).len > 0;) {
+    for (struct span flag; (flag = words_next_short(&flags)).len > 0;) {
         if (answered & FLAG(flag.bytes[0])) {
             out = put_flag(out, flag, request, result, *ttl);
         } else if (sets_ttl & FLAG(flag.bytes[0])) {

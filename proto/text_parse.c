@@ -56,9 +56,9 @@ static struct span without_plus(struct span word)
 static void parse_store(struct span words, struct request *request)
 {
     struct span key = words_next(&words);
-    struct span flags = without_plus(words_next(&words));
-    struct span exptime = without_plus(words_next(&words));
-    if (!text_expect_value(words_next(&words), request)) {
+    struct span flags = without_plus(words_next_short(&words));
+    struct span exptime = without_plus(words_next_short(&words));
+    if (!text_expect_value(words_next_short(&words), request)) {
         request_answer(request, OUTCOME_BAD_FORMAT);
         return;
     }
@@ -172,26 +172,37 @@ static const struct text_command text_commands[] = {
     {"quit", keep_words, COMMAND_QUIT, OUTCOME_SILENCE, 0},
 };
 
+/* The first `len` bytes of `input`, or eight if it is more, as they would lie in a row's name. */
+static uint64_t name_start(struct span input, size_t len)
+{
+    uint64_t start = 0;
+    if (input.len >= sizeof start) {
+        memcpy(&start, input.bytes, sizeof start);
+    } else {
+        memcpy(&start, input.bytes, input.len);
+    }
+    return len < sizeof start ? start & htole64((UINT64_C(1) << 8 * len) - 1) : start;
+}
+
 /* The command that `input` starts with, if its name and the byte after it have arrived. */
 static const struct text_command *find_command(struct span input, size_t *name_len)
 {
     const char *end = input.bytes + input.len;
     const char *stop = find_separator(input.bytes, end);
     size_t len = stop - input.bytes;
-    if (stop == end || len == 0 || len >= sizeof text_commands->name) {
+    if (stop == end || len < 2 || len >= sizeof text_commands->name) {
         return NULL;
     }
     len -= *stop == '\n' && stop[-1] == '\r';
     *name_len = len;
 
+    uint64_t start = name_start(input, len);
     for (size_t i = 0; i < sizeof text_commands / sizeof *text_commands; i++) {
         const char *name = text_commands[i].name;
-        size_t same = 0;
-        while (name[same] != '\0' && name[same] == input.bytes[same]) {
-            same++;
-        }
-        if (same == len && name[same] == '\0') {
-            return &text_commands[i];
+        if (memcmp(name, &start, sizeof start) == 0) {
+            bool same = name[len - 1] != '\0' && name[len] == '\0' &&
+                        (len <= sizeof start || memcmp(name, input.bytes, len) == 0);
+            return same ? &text_commands[i] : NULL;
         }
     }
     return NULL;

@@ -20,7 +20,8 @@ static inline const char *find_separator(const char *at, const char *end)
         memcpy(&bytes, at, 8);
         bytes = le64toh(bytes);
         /* Marks every byte up to a space, and by a borrow maybe some others. */
-        for (uint64_t marks = (bytes - ones * '!') & ~bytes & ones << 7; marks; marks &= marks - 1) {
+        for (uint64_t marks = (bytes - ones * '!') & ~bytes & ones << 7; marks;
+             marks &= marks - 1) {
             const char *marked = at + __builtin_ctzll(marks) / 8;
             if (is_separator(*marked)) {
                 return marked;
@@ -50,6 +51,19 @@ static inline struct span words_next(struct span *words)
     /* Only the key of a binary STAT can hold a newline; it separates like a space. */
     const char *rest = stop < end ? stop + 1 : end;
     *words = (struct span){rest, end - rest};
+    return (struct span){start, stop - start};
+}
+
+/* The same, but quicker for a word of a few bytes, in text that holds no newline. */
+static inline struct span words_next_short(struct span *words)
+{
+    const char *end = words->bytes + words->len;
+    const char *start = skip_spaces(words->bytes, end);
+    const char *stop = start;
+    while (stop < end && *stop != ' ') {
+        stop++;
+    }
+    *words = (struct span){stop + (stop < end), end - stop - (stop < end)};
     return (struct span){start, stop - start};
 }
 

@@ -11,7 +11,8 @@ struct connection;
  * Called for a completed operation when `worker->requests_until_sample`, which it must set anew,
  * has run down to 0; and for every one while `server->observe_all` is set.
  */
-__attribute__((noinline)) void observe_request(struct session *session, const struct operation *operation);
+__attribute__((noinline)) void observe_request(struct session *session,
+                                               const struct operation *operation);
 
 /* A sample of batches: how long it took to parse, execute and encode `requests` requests. */
 void observe_batch(struct worker *worker, uint64_t elapsed_ns, unsigned requests);

@@ -7,4 +7,5 @@
 #include "server/command/session.h"
 
 /* Copies the operation, and makes the session wait for it. */
-__attribute__((noinline)) void forward_operation(struct session *session, const struct operation *operation);
+__attribute__((noinline)) void forward_operation(struct session *session,
+                                                 const struct operation *operation);

@@ -57,8 +57,10 @@ void session_destroy(struct session *session)
 
 /* ---- Replies ---- */
 
-__attribute__((noinline)) static void reply_with_blob(struct output *output, const struct request *request,
-                            const struct result *result, struct blob *blob)
+__attribute__((noinline)) static void reply_with_blob(struct output *output,
+                                                      const struct request *request,
+                                                      const struct result *result,
+                                                      struct blob *blob)
 {
     char text[REPLY_HEAD_MAX];
     output_append(output, text, reply_head(text, request, result) - text);
@@ -107,8 +109,9 @@ void session_complete(struct session *session, const struct operation *operation
 /* ---- One request ---- */
 
 /* Flattened: calls between these small steps would cost as much as the steps. */
-__attribute__((flatten)) static void run_on_key(struct session *session, const struct request *request, uint64_t hash,
-                       struct blob *upload)
+__attribute__((flatten)) static void run_on_key(struct session *session,
+                                                const struct request *request, uint64_t hash,
+                                                struct blob *upload)
 {
     struct operation operation;
     operation.request = request;
@@ -156,8 +159,8 @@ void session_run(struct session *session, const struct request *request, struct 
 
 /* ---- Batches ---- */
 
-__attribute__((flatten)) static unsigned parse_batch(struct session *session, struct span input, struct slot *batch,
-                            unsigned max)
+__attribute__((flatten)) static unsigned parse_batch(struct session *session, struct span input,
+                                                     struct slot *batch, unsigned max)
 {
     size_t hold_max = MIN(session->output.limit, PARSER_HOLD_MAX);
     unsigned count = 0;
