@@ -54,8 +54,8 @@ def parse_arguments() -> argparse.Namespace:
         help="run one long round under perf record, print the profile, and save no results")
     add("--traces", nargs="+", action="extend", type=existing_file, default=[], metavar="FILE",
         help="for the suite misses")
-    add("--trace-memory", nargs="+", type=int, default=[16, 32, 64], metavar="MB",
-        help="values of -m to replay them at (16 32 64)")
+    add("--trace-memory", nargs="+", type=int, default=[32, 48, 64], metavar="MB",
+        help="values of -m to replay them at (32 48 64)")
     add("--trace-values", default="lognormal:4k:1:256k", metavar="DISTRIBUTION",
         help="value sizes, where a trace has none (%(default)s)")
     add("--trace-requests", default="2m", metavar="N", help="most to replay (%(default)s)")
@@ -101,7 +101,7 @@ def version_of(name: str, program: Path) -> str:
     if name == "memcached" and tuple(map(int, match.groups())) < FAIR_MEMCACHED:
         print(f"warning: {match[0]} is much slower than 1.6.45, for which the targets are set",
               file=sys.stderr)
-        return f"{match[0]} (older and slower than the 1.6.45 that the targets refer to)"
+        return f"{match[0]} (slower than 1.6.45)"
     return match[0].replace("pogocache", "Pogocache")
 
 

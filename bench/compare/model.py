@@ -73,3 +73,4 @@ class Row:
     target: float | None = None
     setup: Setup = Setup()
     contenders: tuple[Contender, ...] = CACHES
+    remark: str = ""  # for the report, on whatever the user's options have made of the row

@@ -10,6 +10,8 @@ from bench.compare.results import Cell, Results, SuiteResults
 from bench.compare.suite import Suite
 from bench.compare.suites import SUITES
 
+# More than this, beside the server and the client, disturbs a measurement.
+BUSY_CORES = 0.3
 # Counts that should be zero, and what to call them when they are not.
 MISHAPS = {"server_errors": "server errors", "lost": "lost requests",
            "unsent": "requests that were due but never sent"}
@@ -29,7 +31,11 @@ def _distinct(texts: Iterable[str]) -> str:
 
 def _notes(results: SuiteResults) -> str:
     """Everything that a reader should know before trusting a row."""
-    notes = []
+    notes = list(dict.fromkeys(cell.remark for cell in _cells(results) if cell.remark))
+    disturbed = [f"`{row}`" for row, cells in results.items()
+                 if any((cell.median("other_cores") or 0) > BUSY_CORES for cell in cells.values())]
+    if disturbed:
+        notes.append(f"Other work kept the machine busy during {', '.join(disturbed)}.")
     for row, cells in results.items():
         if len({cell.run for cell in cells.values()}) > 1:
             notes.append(f"`{row}`: the servers were measured in different runs.")
@@ -39,7 +45,8 @@ def _notes(results: SuiteResults) -> str:
             for figure, words in MISHAPS.items():
                 if count := sum(cell.values(figure)):
                     notes.append(f"`{row}`: {name} had {count:,.0f} {words}.")
-    return "\n".join(f"- {note}" for note in notes)
+    return "\n".join(textwrap.fill(f"- {note}", 100, subsequent_indent="  ", break_on_hyphens=False)
+                     for note in notes)
 
 
 def _rounds(results: SuiteResults) -> str:

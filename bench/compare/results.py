@@ -16,6 +16,7 @@ class Cell:
     machine: str
     version: str
     samples: list[Sample] = field(default_factory=list)
+    remark: str = ""
     problem: str = ""  # why there are no samples
 
     def values(self, figure: str) -> list[float]:

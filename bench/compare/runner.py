@@ -67,7 +67,7 @@ class Runner:
         flags = [f"--warmup={WARMUP_SECONDS}", f"--duration={self.settings.seconds}",
                  f"--seed={number + 1}", *row.load.split()]
         if not self.settings.profile:
-            return server.measure(*flags)
+            return _with_other_work(server.measure(*flags))
         label = "-".join(server.contender.name.replace(",", "").split())
         data = self.settings.out / f"{row.name}.{label}.perf"
         # Given a pid and a command, perf samples the former for as long as the latter runs.
@@ -100,7 +100,8 @@ class Runner:
         return [(row, servers[contender], cell) for (row, contender), cell in cells.items()]
 
     def _new_cell(self, row: Row, contender: Contender) -> Cell:
-        cell = Cell(self._began, machine.describe(), self.settings.versions[contender.program])
+        cell = Cell(self._began, machine.describe(), self.settings.versions[contender.program],
+                    remark=row.remark)
         self.results.setdefault(row.name, {})[contender.name] = cell
         return cell
 
@@ -115,6 +116,13 @@ class Runner:
             print(f"  {rows}: {contender.name} {outcome}: {error}", file=sys.stderr)
             for cell in cells:
                 cell.samples, cell.problem = [], f"{outcome}: {error}"
+
+
+def _with_other_work(sample: Sample) -> Sample:
+    """Adds how many cores were busy with neither the server nor the client."""
+    nanoseconds = (sample["machine_ns_per_key"] - sample["server_ns_per_key"]
+                   - sample["client_ns_per_key"])
+    return {**sample, "other_cores": round(nanoseconds * sample["keys_per_second"] / 1e9, 2)}
 
 
 def _require_memory(setup: Setup) -> None:

@@ -26,8 +26,8 @@ enum {
 enum {
     SWEEP_INTERVAL = 50 * 1000 * 1000,
     UDP_PATIENCE = 250 * 1000 * 1000,
-    /* An open loop polls through shorter gaps, since waking late would count as latency. */
-    SHORTEST_SLEEP = 200 * 1000,
+    /* An open loop wakes this early and polls, since waking late would count as latency. */
+    WAKE_MARGIN = 200 * 1000,
     /* How long after its end an open loop may still send what was due. */
     CATCH_UP_TIME = 250 * 1000 * 1000,
 };
@@ -196,7 +196,7 @@ static uint64_t send_what_is_due(struct client *client, uint64_t now)
     for (unsigned sent = 0; client->requests_left > 0; sent++) {
         uint64_t due = due_time(client);
         if (due > now || sent == SENDS_BETWEEN_READS) {
-            return due > now + SHORTEST_SLEEP ? due - now - SHORTEST_SLEEP : 0;
+            return due > now + WAKE_MARGIN ? due - now - WAKE_MARGIN : 0;
         }
         struct connection *connection = find_room(client);
         if (!connection) {
@@ -205,6 +205,7 @@ static uint64_t send_what_is_due(struct client *client, uint64_t now)
         if (connection->conversation.requests == 0) {
             connection->last_active = now;
         }
+        histogram_record(&client->tally.send_delay, clock_now() - due);
         issue(client, connection, due);
         flush(client, connection);
         schedule_next(client);

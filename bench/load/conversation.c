@@ -89,11 +89,9 @@ static void fill(struct conversation *conversation, const struct command *missed
 {
     for (unsigned i = 0; i < conversation->count; i++) {
         struct command *later = command_at(conversation, i);
-        if (later->key != missed->key || later->counter != missed->counter) {
-            continue;
-        }
-        if (!command_reads(later) && later->operation != OP_INCR) {
-            return; /* A write or delete that is already on its way supersedes the fill. */
+        if (later->key == missed->key && later->counter == missed->counter &&
+            (later->operation == OP_SET || later->operation == OP_DELETE)) {
+            return; /* It was meant to follow the fill, which must not undo it. */
         }
     }
     for (unsigned i = 0; i < conversation->count; i++) {

@@ -112,6 +112,7 @@ static void run_phase(struct run *run, const char *title, struct phase phase)
             run->tally.counts[kind] += part->counts[kind];
         }
         histogram_merge(&run->tally.latency, &part->latency);
+        histogram_merge(&run->tally.send_delay, &part->send_delay);
         run->runners[i].phase = NULL;
     }
     run->wrong_values += run->tally.counts[COUNT_WRONG_VALUES];

@@ -22,4 +22,5 @@ enum count {
 struct tally {
     uint64_t counts[COUNT_KINDS];
     struct histogram latency;
+    struct histogram send_delay; /* the part of an open loop's latency spent before sending */
 };

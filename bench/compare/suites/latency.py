@@ -23,7 +23,8 @@ class Latency(Suite):
     title = "Latency"
     method = """Microseconds per unpipelined request, with client and server on separate cores.
         Requests arrive at random at a share of memcached's peak rate, which is the rate that it
-        serves in a closed loop, and each is timed from the moment it was due."""
+        serves in a closed loop, and each is timed from the moment it was due. That includes any
+        wait in the client, for its core or for a free connection, which is also shown apart."""
     fixed_rows = [PEAK, *(Row(name, f"{share}% of peak", target=0.5 if share == 90 else None,
                               setup=SETUP) for name, share in SHARES.items())]
 
@@ -55,7 +56,12 @@ class Latency(Suite):
                   "p99 over memcached's", "Target"]
         peaks = [[c.name, number(rate)] for c in CACHES
                  if (rate := results.median(PEAK.name, c, "requests_per_second"))]
-        return [table(header, lines), table(["Closed loop", "Requests/s"], peaks)]
+        delays = [[row.title, *(number(results.median(row.name, c, "send_delay_p99_us"))
+                                for c in CACHES)]
+                  for row in self.measured(results) if row is not PEAK]
+        return [table(header, lines),
+                table(["Wait in the client, p99", *(c.name for c in CACHES)], delays),
+                table(["Closed loop", "Requests/s"], peaks)]
 
     def chart(self, results: SuiteResults, charts: Charts) -> str:
         if not results.keys() & SHARES.keys():

@@ -33,8 +33,11 @@ class Misses(Suite):
         names = [path.name.removesuffix(".xz").removesuffix(".trace") for path in settings.traces]
         if len(set(names)) < len(names):
             raise Failure("results are filed under a trace's file name, so the names must differ")
+        remark = (f"Replayed with `--requests {settings.trace_requests} "
+                  f"--value-size {settings.trace_values}`.")
         return [Row(f"{name}@{memory}", f"{name} at -m {memory}", f"--trace={path}",
-                    setup=Setup(memory_mb=memory, placement=Placement.FREE), contenders=PAIR)
+                    setup=Setup(memory_mb=memory, placement=Placement.FREE), contenders=PAIR,
+                    remark=remark)
                 for name, path in zip(names, settings.traces) for memory in settings.trace_memory]
 
     def measure(self, runner: Runner, rows: Sequence[Row]) -> None:
