@@ -66,7 +66,8 @@ class Charts:
                 axes.set_yscale("log")
                 axes.yaxis.set_major_formatter("{x:,.0f}")
                 axes.yaxis.set_minor_formatter("")
-                axes.set_ylim(bottom=min(10, axes.get_ylim()[0]), top=max(100, axes.get_ylim()[1]))
+                bottom, top = axes.get_ylim()
+                axes.set_ylim(min(10, bottom), max(100, 1.2 * top))
             else:
                 axes.set_ylim(bottom=0)
             axes.grid(axis="y", color="#e5e5e5")

@@ -44,7 +44,10 @@ class Cost(CostSuite):
     title = "Cost per key"
     method = """Server CPU nanoseconds per key; lower is better. One worker and the client share a
         core. Unless stated: 64 connections, a million keys of 20 bytes, values of 100 bytes, Zipf
-        0.99 and 10% sets. The floor is an io_uring server that stores nothing."""
+        0.99 and 10% sets. The full caches have `-m 128`, pipeline 16 and uniform keys: half sets
+        over 3 million keys when evicting, all sets over 700,000 when overwriting. The 4 KiB row has
+        50,000 keys; the 100 KB row has 2,000 and no pipelining. The floor is an io_uring server
+        that stores nothing."""
     must_beat_pogocache = True
     fixed_rows = [replace(row, contenders=(*CACHES, FLOOR)) for row in [
         Row("unpipelined", "No pipelining", "", 1.55),
