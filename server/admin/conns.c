@@ -66,10 +66,11 @@ static const char *state_of(const struct connection *connection)
     if (connection->wire->len > 0) {
         return "conn_mwrite";
     }
-    if (session->upload) {
-        return "conn_nread";
+    struct span unserved = backlog_span(&connection->backlog);
+    if (session->upload || memchr(unserved.bytes, '\n', unserved.len)) {
+        return "conn_nread"; /* a whole line waits only for its value */
     }
-    return backlog_len(&connection->backlog) > 0 ? "conn_read" : "conn_waiting";
+    return unserved.len > 0 ? "conn_read" : "conn_waiting";
 }
 
 static int visit(struct trip *trip, struct worker *worker)

@@ -18,18 +18,24 @@ static const char *encode_key(struct key_text *room, const char *bytes, size_t l
 
 /* ---- Requests ---- */
 
-static enum watch_stream stream_of(const struct operation *operation)
+/* Like memcached, this reports the lookup that a write starts with as well. */
+static void publish_lookup(const struct session *session, const struct operation *operation,
+                           const char *key)
 {
-    switch (operation->request->command) {
-    case COMMAND_GET:
-        return WATCH_FETCHERS;
-    case COMMAND_STORE:
-        return WATCH_MUTATIONS;
-    case COMMAND_DELETE:
-        return operation->result.outcome == OUTCOME_OK ? WATCH_DELETIONS : 0;
-    default:
-        return 0;
+    const struct result *result = &operation->result;
+    uint8_t class_id = 0;
+    uint32_t len = 0;
+    if (operation->request->command != COMMAND_GET &&
+        operation->request->command != COMMAND_INSPECT) {
+        class_id = operation->found_class;
+        len = operation->found_len;
+    } else if (result->outcome == OUTCOME_OK && !(result->flags & RESULT_CREATED)) {
+        class_id = result->class_id;
+        len = result->value_len;
     }
+    watch_publish(session->worker->server->admin, WATCH_FETCHERS,
+                  "type=item_get key=%s status=%s clsid=%u cfd=%d size=%u", key,
+                  class_id > 0 ? "found" : "not_found", class_id, session->fd, len);
 }
 
 static void publish_store(const struct session *session, const struct operation *operation,
@@ -49,7 +55,9 @@ static void publish_store(const struct session *session, const struct operation 
     const struct worker *worker = session->worker;
     const struct request *request = operation->request;
     const char *status = statuses[operation->result.outcome];
-    cache_time expiry = clock_expiry(&worker->server->clock, worker->now, request->exptime);
+    bool sets_expiry = request->mode != STORE_APPEND && request->mode != STORE_PREPEND;
+    cache_time expiry =
+        clock_expiry(&worker->server->clock, worker->now, sets_expiry ? request->exptime : 0);
     watch_publish(worker->server->admin, WATCH_MUTATIONS,
                   "type=item_store key=%s status=%s cmd=%s ttl=%u clsid=%u cfd=%d size=%u", key,
                   status ? status : "not_stored", modes[request->mode],
@@ -60,24 +68,26 @@ static void publish_store(const struct session *session, const struct operation 
 void event_request(const struct session *session, const struct operation *operation)
 {
     struct admin *admin = session->worker->server->admin;
-    enum watch_stream stream = stream_of(operation);
-    if (!watch_wants(admin, stream)) {
+    const struct request *request = operation->request;
+    bool stored = request->command == COMMAND_STORE;
+    bool deleted = request->command == COMMAND_DELETE && operation->result.outcome == OUTCOME_OK &&
+                   !(request->options & OPTION_INVALIDATE);
+    if (!watch_wants(admin, WATCH_FETCHERS | (stored ? WATCH_MUTATIONS : 0) |
+                                (deleted ? WATCH_DELETIONS : 0))) {
         return;
     }
-    const struct result *result = &operation->result;
     struct key_text room;
     const char *key = encode_key(&room, operation->key.bytes, operation->key.len);
-    if (stream == WATCH_MUTATIONS) {
+    if (watch_wants(admin, WATCH_FETCHERS)) {
+        publish_lookup(session, operation, key);
+    }
+    if (stored && watch_wants(admin, WATCH_MUTATIONS)) {
         publish_store(session, operation, key);
-    } else if (stream == WATCH_FETCHERS) {
-        bool found = result->outcome == OUTCOME_OK;
-        watch_publish(admin, stream, "type=item_get key=%s status=%s clsid=%u cfd=%d size=%u", key,
-                      found ? "found" : "not_found", result->class_id, session->fd,
-                      found ? result->value_len : 0);
-    } else {
-        watch_publish(admin, stream, "type=deleted key=%s cmd=%s clsid=%u size=%u", key,
-                      operation->request->dialect == DIALECT_META ? "md" : "delete",
-                      result->class_id, result->value_len);
+    }
+    if (deleted && watch_wants(admin, WATCH_DELETIONS)) {
+        watch_publish(admin, WATCH_DELETIONS, "type=deleted key=%s cmd=%s clsid=%u size=%u", key,
+                      request->dialect == DIALECT_META ? "md" : "delete", operation->found_class,
+                      operation->found_len);
     }
 }
 

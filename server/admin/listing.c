@@ -198,16 +198,28 @@ static const char *dump_classes(const struct call *call, dump_format *format, co
     return start(call, &plan);
 }
 
+/* memcached refuses a dump that comes in one batch with earlier commands. */
+static bool follows_replies(const struct session *session)
+{
+    return session->output.len > session->older_output;
+}
+
 const char *list_metadump(const struct call *call)
 {
-    return call->config->allow_dump ? dump_classes(call, dump_metadump_line, "END")
-                                    : "ERROR metadump not allowed";
+    if (!call->config->allow_dump) {
+        return "ERROR metadump not allowed";
+    }
+    return follows_replies(call->session) ? "ERROR cannot pipeline other commands before metadump"
+                                          : dump_classes(call, dump_metadump_line, "END");
 }
 
 const char *list_mgdump(const struct call *call)
 {
-    return call->config->allow_dump ? dump_classes(call, dump_mgdump_line, "EN")
-                                    : "ERROR key dump not allowed";
+    if (!call->config->allow_dump) {
+        return "ERROR key dump not allowed";
+    }
+    return follows_replies(call->session) ? "ERROR cannot pipeline other commands before mgdump"
+                                          : dump_classes(call, dump_mgdump_line, "EN");
 }
 
 const char *list_scan(const struct call *call)

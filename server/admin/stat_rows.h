@@ -77,6 +77,7 @@
     X(moves_to_warm, COUNTER, NEVER, "memcached_lru_crawler_moves_to_warm_total") \
     X(moves_within_lru, COUNTER, NEVER, "memcached_lru_crawler_moves_within_lru_total") \
     X(direct_reclaims, COUNTER, NEVER, "memcached_direct_reclaims_total") \
+    X(lrutail_reflocked, COUNTER, NEVER, "") \
     X(log_watchers, GAUGE, counter_read(&watch->watchers), "ringcache_watchers") \
     X(log_watcher_sent, COUNTER, counter_read(&watch->sent), "ringcache_watcher_lines_sent_total") \
     X(log_watcher_skipped, COUNTER, counter_read(&watch->skipped), "ringcache_watcher_lines_skipped_total") \

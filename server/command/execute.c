@@ -456,9 +456,9 @@ __attribute__((noinline)) static bool transact(struct worker *worker, struct ope
     if (fault_strikes(FAULT_PAUSE)) {
         usleep(FAULT_PAUSE_US);
     }
-    if (transaction.current) {
-        operation->result.class_id = transaction.current->class_id;
-    }
+    operation->found_class = transaction.current ? transaction.current->class_id : 0;
+    operation->found_len = transaction.current ? transaction.current->value_len : 0;
+    operation->result.class_id = operation->found_class;
     operation->result.outcome = apply(&transaction);
     cache_end(worker->cache);
     return !transaction.retry;

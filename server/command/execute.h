@@ -21,6 +21,10 @@ struct operation {
     struct result result; /* its value lasts until the worker's next lookup */
     struct blob *blob;    /* holds `result.value`, if that is large */
     char digits[DECIMAL_MAX];
+
+    /* For watchers: the item that a write found. Its class is 0 if there was none. */
+    uint8_t found_class;
+    uint32_t found_len;
 };
 
 /* False if nothing was changed, and the operation must be tried again on its key's owner. */

@@ -298,6 +298,7 @@ static enum session_state serve_until_stopped(struct session *session, struct sp
 
 enum session_state session_serve(struct session *session, struct span *input)
 {
+    session->older_output = session->output.len;
     enum session_state state = serve_until_stopped(session, input);
     /* Quiet commands reserve room and then write nothing. */
     if (session->output.len == 0) {

@@ -32,6 +32,7 @@ struct session {
     struct chore *driver; /* scheduled when the session can go on after SESSION_WAITING */
     struct parser parser;
     struct output output; /* its limit also bounds the input that the parser may ask to hold */
+    size_t older_output;  /* its length when session_serve() was called */
     struct task *task;
     struct upload *upload;
     struct login *login; /* an exchange in progress */

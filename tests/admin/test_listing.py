@@ -52,6 +52,8 @@ def test_metadump_describes_live_items(client):
         assert client.lines(f"lru_crawler metadump {classes}") == ["OK", line]
     assert client.lines("lru_crawler metadump 2") == ["OK"]
     assert client.command("lru_crawler metadump 1,64") == "BADCLASS invalid class id"
+    assert client.command("mg absent\r\nlru_crawler metadump all") == "EN"
+    assert client.read_line() == "ERROR cannot pipeline other commands before metadump"
 
 
 def test_no_key_forges_a_line(client, store_any_key, forging_key):

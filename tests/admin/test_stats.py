@@ -97,7 +97,7 @@ def test_conns_lists_every_workers_connections(server, client):
     others = [server.text() for _ in range(300)]
     for other in others:
         assert other.command("mn") == "MN"
-    others[0].send("set a 0 0 100000\r\nunfinished")
+    others[0].send("set a 0 0 100\r\nunfinished")
 
     def states():
         stats = client.stats("conns")

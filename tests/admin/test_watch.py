@@ -30,8 +30,11 @@ def test_each_watcher_gets_its_own_streams(server, client):
     assert client.store("add", "a", "xy") == "NOT_STORED"
     client.gets("a", "b")
     assert client.command("delete b") == "NOT_FOUND"
+    assert client.command("md a I") == "HD"
     assert client.command("md a") == "HD"
-    assert [next_event(fetchers) for _ in range(2)] == [
+    assert [next_event(fetchers) for _ in range(4)] == [
+        "type=item_get key=a status=not_found clsid=0 size=0",
+        "type=item_get key=a status=found clsid=1 size=5",
         "type=item_get key=a status=found clsid=1 size=5",
         "type=item_get key=b status=not_found clsid=0 size=0",
     ]
