@@ -40,7 +40,8 @@ struct session {
     bool datagram;       /* the whole reply must be known before any of it is sent */
     bool logged_in;
     bool waiting;
-    bool ended; /* set it to close once the output is sent */
+    bool has_uploaded; /* so it is unlikely to stall in the next upload */
+    bool ended;        /* set it to close once the output is sent */
 };
 
 /* Why session_serve() returned. */

@@ -54,7 +54,8 @@ void upload_begin(struct session *session, const struct request *request)
                   item_fits(worker, request, request->value_len, request->client_flags);
     if (wanted && !claim_blob(upload)) {
         counter_add(&worker->counters.uploads_delayed, 1);
-        list_append(&worker->waiting_uploads, &upload->waiting);
+        struct list *queue = &worker->waiting_uploads;
+        list_append(session->has_uploaded ? queue->next : queue, &upload->waiting);
         session->waiting = true;
     }
 }
@@ -81,6 +82,7 @@ static void finish(struct session *session, struct upload *upload)
 {
     session->upload = NULL;
     if (upload->blob) {
+        session->has_uploaded = true;
         request_check_trailer(&upload->request, upload->trailer);
     }
     session_run(session, &upload->request, upload->blob);
@@ -125,7 +127,8 @@ uint64_t upload_progress_ms(const struct upload *upload)
 
 /*
  * Takes from both ends in turn. In strict order a newcomer would wait while a crowd of stalled
- * clients is admitted and shed, a few at a time; newest first would starve the oldest.
+ * clients is admitted and shed, a few at a time; newest first would starve the oldest. A client
+ * that has finished an upload joins at the front, where a crowd that comes later cannot bury it.
  */
 void upload_admit_waiting(struct worker *worker)
 {

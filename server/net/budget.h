@@ -13,22 +13,27 @@
 #include "server/worker/counters.h"
 
 enum {
-    ALLOWANCE_MIN = 4 * 1024,
+    ALLOWANCE_MIN = 2 * 1024,
     ALLOWANCE_MAX = 256 * 1024,
+    RATION_MIN = 1024,
+    BUDGET_MIN = 2 << 20,
+    BUDGET_PER_FURTHER_CONNECTION = 4 * 1024,
 };
 
 struct budget {
     size_t limit;
     counter held;
+    size_t backlogs;     /* the part of `held` that is input */
     struct list holders; /* the connections that are in mid-request or mid-reply */
 };
 
 static inline void budget_init(struct budget *budget, const struct config *config)
 {
-    const size_t shared = (6 << 20) + config->memory_limit / 50;
+    const size_t shared = 2 * (size_t)BUDGET_MIN + config->memory_limit / 40;
     const size_t usual_connections = 1024;
     size_t further = MAX(config->max_connections, usual_connections) - usual_connections;
-    budget->limit = MAX((shared + further * ALLOWANCE_MIN) / config->threads, 3 << 20);
+    budget->limit =
+        MAX((shared + further * BUDGET_PER_FURTHER_CONNECTION) / config->threads, BUDGET_MIN);
     list_init(&budget->holders);
 }
 
@@ -42,7 +47,19 @@ static inline bool budget_is_exceeded(const struct budget *budget)
     return counter_read(&budget->held) > budget->limit;
 }
 
-/* How much one connection may buffer in each direction. */
+/* Whether input has piled up, so that each receive must be limited to budget_ration(). */
+static inline bool budget_rations_input(const struct budget *budget)
+{
+    return budget->backlogs > budget->limit / 8;
+}
+
+/* So little that every connection could keep as much. */
+static inline size_t budget_ration(const struct budget *budget, unsigned connections)
+{
+    return MAX(budget->limit / 4 / MAX(connections, 1), RATION_MIN);
+}
+
+/* How much one connection may keep of its replies, or of a request that is not whole yet. */
 static inline size_t budget_allowance(const struct budget *budget)
 {
     size_t spare = budget_is_short(budget) ? 0 : budget->limit / 2 - counter_read(&budget->held);

@@ -1,6 +1,7 @@
 #include "server/net/connection.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include "server/admin/observe.h"
@@ -17,6 +18,7 @@ enum {
     TURN_BYTES_MAX = 256 * 1024,
     /* Below this, a receive of its own costs more than copying. */
     RECEIVE_IN_PLACE_MIN = 16 * 1024,
+    READ_AHEAD_MAX = 4 * 1024,
 };
 
 static struct worker *worker_of(const struct connection *connection)
@@ -28,8 +30,11 @@ static struct worker *worker_of(const struct connection *connection)
 
 static void charge(struct connection *connection, size_t held)
 {
-    counter_add(&worker_of(connection)->budget.held, held - connection->held);
+    struct budget *budget = &worker_of(connection)->budget;
+    counter_add(&budget->held, held - connection->held);
     connection->held = held;
+    budget->backlogs += (size_t)connection->backlog.capacity - connection->held_input;
+    connection->held_input = connection->backlog.capacity;
 }
 
 static void account(struct connection *connection)
@@ -39,7 +44,7 @@ static void account(struct connection *connection)
     if (connection->tls) {
         held += connection->wire->allocated + tls_unfinished(connection->tls);
     }
-    bool midway = held > 0 || session->upload;
+    bool midway = held > 0 || session->upload || connection->socket_full;
     charge(connection, held + (session->task ? session->task->held : 0));
 
     if (!midway) {
@@ -68,9 +73,9 @@ void connection_close(struct connection *connection, enum close_reason reason)
     counter_add(&worker_of(connection)->counters.closed[reason], 1);
     observe_closed(connection, reason);
     connection->closed = true;
+    backlog_keep_last(&connection->backlog, 0);
     charge(connection, 0);
     list_remove(&connection->in_holders);
-    backlog_keep_last(&connection->backlog, 0);
     connection_schedule(connection);
 }
 
@@ -159,13 +164,29 @@ static void flush_if_large(struct connection *connection)
 
 /* ---- Serving ---- */
 
+/* When memory is short, a client that has asked for much must read some before it gets more. */
+static bool is_held_back(struct connection *connection)
+{
+    const struct budget *budget = &worker_of(connection)->budget;
+    bool midway = connection->state == SESSION_OUTPUT_FULL || connection->state == SESSION_YIELDED;
+    if (!midway || !budget_is_short(budget)) {
+        return false;
+    }
+    struct pollfd socket = {.fd = connection->session.fd, .events = POLLOUT};
+    if (!connection->sending && !connection->socket_full) {
+        connection->socket_full = poll(&socket, 1, 0) == 0;
+    }
+    connection->state = SESSION_OUTPUT_FULL;
+    return connection->sending || connection->socket_full || budget_is_exceeded(budget);
+}
+
 /* Serves for as long as the socket takes the replies and it is this connection's turn. */
 static void serve(struct connection *connection, struct span *input)
 {
     struct session *session = &connection->session;
     struct worker *worker = session->worker;
     uint64_t turn_end = counter_read(&worker->counters.bytes_written) + TURN_BYTES_MAX;
-    for (;;) {
+    while (!is_held_back(connection)) {
         session->output.limit = budget_allowance(&worker->budget);
         connection->state = session_serve(session, input);
         flush_if_large(connection);
@@ -273,7 +294,18 @@ bool connection_wants_input(const struct connection *connection)
         return !connection->tls || connection->wire->len < 2 * (size_t)ALLOWANCE_MAX;
     }
     /* A little more, so that a short wait does not disturb the receive, and a hang-up is seen. */
-    return backlog_len(&connection->backlog) < ALLOWANCE_MIN;
+    return backlog_len(&connection->backlog) < READ_AHEAD_MAX &&
+           !budget_rations_input(&worker_of(connection)->budget);
+}
+
+size_t connection_receive_max(const struct connection *connection, size_t most)
+{
+    const struct worker *worker = worker_of(connection);
+    if (!budget_rations_input(&worker->budget)) {
+        return most;
+    }
+    unsigned connections = atomic_load_explicit(&worker->connection_count, memory_order_relaxed);
+    return MIN(most, budget_ration(&worker->budget, connections));
 }
 
 struct iovec connection_input_room(const struct connection *connection)
@@ -281,7 +313,8 @@ struct iovec connection_input_room(const struct connection *connection)
     const struct upload *upload = connection->session.upload;
     bool possible = upload && !connection->tls && connection->state == SESSION_NEEDS_INPUT;
     struct iovec room = possible ? upload_room(upload) : (struct iovec){NULL, 0};
-    return room.iov_len >= RECEIVE_IN_PLACE_MIN ? room : (struct iovec){NULL, 0};
+    size_t worthwhile = connection_receive_max(connection, RECEIVE_IN_PLACE_MIN);
+    return room.iov_len >= worthwhile ? room : (struct iovec){NULL, 0};
 }
 
 /* All that a client sent before it hung up is still served: it may have been quiet writes. */

@@ -11,6 +11,7 @@
 union connection_io {
     struct { /* io_uring */
         struct list parked;
+        struct list in_unrationed;
         uint64_t receive; /* the user_data of the one in the kernel, or 0 */
         uint64_t send;
         char *room; /* where a receive in place puts its bytes */
@@ -37,14 +38,15 @@ struct connection {
 
     uint8_t state;    /* enum session_state, as of the last time it was served */
     bool sending;     /* set by a backend while the kernel reads the front of `wire` */
-    bool socket_full; /* cleared by the backend */
+    bool socket_full; /* cleared by the backend, which waits for room even if `wire` is empty */
     bool input_ended;
     bool closed;
 
     uint64_t active_ms;   /* when input last came */
     uint64_t progress_ms; /* when a request or reply under way last moved */
     int unacknowledged;   /* bytes in the kernel's send queue, when last asked */
-    size_t held;          /* as charged to the budget */
+    uint32_t held_input;
+    size_t held; /* as charged to the budget */
     struct list in_holders;
     struct list in_worker;
     union connection_io io;
@@ -59,6 +61,8 @@ void connection_close(struct connection *connection, enum close_reason reason);
 /* ---- For backends ---- */
 
 bool connection_wants_input(const struct connection *connection);
+/* How much the next receive may take, given that the backend has room for `most`. */
+size_t connection_receive_max(const struct connection *connection, size_t most);
 /* Where a large value's next bytes belong, if receiving them in place pays; else length 0. */
 struct iovec connection_input_room(const struct connection *connection);
 

@@ -112,8 +112,8 @@ static void receive(struct epoll *epoll, struct connection *connection)
     }
     struct iovec room = connection_input_room(connection);
     if (room.iov_len == 0) {
-        size_t allowance = budget_allowance(&epoll->backend.worker->budget);
-        room = (struct iovec){epoll->buffer + epoll->buffer_used, MIN(RECEIVE_MAX, allowance)};
+        room.iov_base = epoll->buffer + epoll->buffer_used;
+        room.iov_len = connection_receive_max(connection, RECEIVE_MAX);
     }
     ssize_t len = recv(connection->session.fd, room.iov_base, room.iov_len, MSG_DONTWAIT);
     if (len > 0) {

@@ -36,7 +36,7 @@ enum {
     COMPLETION_ENTRIES = 2048,
     TINY_ENTRIES = 2,
     BUFFERS_AT_FIRST = 32,
-    BUFFERS_LEAST_MAX = 128,
+    BUFFERS_ENOUGH = 128,
     BUFFERS_MOST_MAX = 1024,
     SQPOLL_IDLE_MS = 10,
     US_PER_SECOND = 1000 * 1000,
@@ -73,11 +73,12 @@ static int create_queues(struct ring *ring)
     return error;
 }
 
-/* About a sixty-fourth of -m over all workers. */
+/* Over all workers, a thirty-second of a small -m and a sixty-fourth of a large one. */
 static unsigned choose_buffer_max(const struct config *config)
 {
     size_t affordable = config->memory_limit / 64 / config->threads / RING_BUFFER_SIZE;
-    unsigned count = BUFFERS_LEAST_MAX;
+    affordable = MAX(affordable, MIN(2 * affordable, BUFFERS_ENOUGH));
+    unsigned count = BUFFERS_AT_FIRST;
     while (count < BUFFERS_MOST_MAX && count * 2 <= affordable) {
         count *= 2;
     }

@@ -11,6 +11,7 @@
 enum {
     MS_PER_SECOND = 1000,
     GRACE_MS = 1000,        /* several retransmissions fit in it */
+    LONG_GRACE_MS = 5000,   /* while others are only slowed down */
     PRESSURE_LASTS_MS = 200 /* after the last sign of it */
 };
 
@@ -26,9 +27,14 @@ static struct connection *holder(struct list *node)
     return container_of(node, struct connection, in_holders);
 }
 
+static bool awaits_reader(const struct connection *connection)
+{
+    return connection->wire->len > 0 || connection->socket_full;
+}
+
 static enum close_reason stall_of(const struct connection *connection)
 {
-    if (connection->wire->len > 0) {
+    if (awaits_reader(connection)) {
         return CLOSE_NOT_READING;
     }
     return connection->session.upload ? CLOSE_STALLED_UPLOAD : CLOSE_STALLED_REQUEST;
@@ -44,7 +50,7 @@ static void shed(struct connection *connection)
 static uint64_t stalled_since(const struct connection *connection)
 {
     const struct session *session = &connection->session;
-    if (connection->wire->len > 0) {
+    if (awaits_reader(connection)) {
         return connection->progress_ms;
     }
     if (connection->state != SESSION_NEEDS_INPUT) {
@@ -78,7 +84,8 @@ static bool blobs_are_needed(const struct worker *worker, struct pressure *press
         struct cache_stats stats;
         cache_stats(server->cache, &stats);
         size_t upload_quota = MAX(server->config->item_size_max, stats.memory.limit / 8);
-        pressure->on_blobs = stats.memory.uploads > upload_quota + stats.memory.limit / 16 ||
+        pressure->on_blobs = pressure->on_uploads ||
+                             stats.memory.uploads > upload_quota + stats.memory.limit / 16 ||
                              is_recent(worker, &server->write_starved_ms);
         pressure->blobs_known = true;
     }
@@ -94,6 +101,13 @@ static bool is_in_the_way(const struct connection *connection, struct pressure *
            (session->output.blobs > 0 && blobs_are_needed(session->worker, pressure));
 }
 
+static bool slows_others_down(const struct connection *connection)
+{
+    const struct budget *budget = &connection->session.worker->budget;
+    return (connection->held > 0 && budget_is_short(budget)) ||
+           (connection->held_input > 0 && budget_rations_input(budget));
+}
+
 void shed_stalled(struct worker *worker)
 {
     uint64_t timeout_ms = (uint64_t)worker->server->config->stall_timeout * MS_PER_SECOND;
@@ -101,11 +115,12 @@ void shed_stalled(struct worker *worker)
     list_for_each (node, &worker->budget.holders) {
         struct connection *connection = holder(node);
         uint64_t quiet_ms = worker->now_ms - stalled_since(connection);
-        if (connection->wire->len > 0 && quiet_ms >= GRACE_MS / 4) {
+        if (awaits_reader(connection) && quiet_ms >= GRACE_MS / 4) {
             ask_kernel_for_progress(connection);
             quiet_ms = worker->now_ms - stalled_since(connection);
         }
         if ((timeout_ms > 0 && quiet_ms >= timeout_ms) ||
+            (quiet_ms >= LONG_GRACE_MS && slows_others_down(connection)) ||
             (quiet_ms >= GRACE_MS && is_in_the_way(connection, &pressure))) {
             shed(connection);
         }
@@ -142,7 +157,7 @@ void shed_idle(struct worker *worker)
     list_for_each (node, &worker->connections) {
         struct connection *connection = container_of(node, struct connection, in_worker);
         const struct session *session = &connection->session;
-        bool busy = session->task || session->upload || connection->wire->len > 0;
+        bool busy = session->task || session->upload || awaits_reader(connection);
         uint64_t last_ms = MAX(connection->active_ms, connection->progress_ms);
         if (!busy && worker->now_ms - last_ms > timeout_ms) {
             connection_close(connection, CLOSE_IDLE);

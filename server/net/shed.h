@@ -6,7 +6,7 @@
 /* Each turn: brings the budget back within its limit, whatever that takes. */
 void shed_over_budget(struct worker *worker);
 
-/* Each tick: closes what has stalled for too long, or for a second while others need its memory. */
+/* Each tick: closes what has stalled for too long, or briefly while others need its memory. */
 void shed_stalled(struct worker *worker);
 
 /* Each second: applies idle_timeout. */

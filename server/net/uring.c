@@ -17,6 +17,7 @@ enum purpose {
     PURPOSE_RECEIVE_IN_PLACE,
     PURPOSE_SEND,
     PURPOSE_ZERO_COPY_SEND,
+    PURPOSE_ROOM,
     PURPOSE_WATCH,
     PURPOSE_MASK = 7,
 };
@@ -32,7 +33,8 @@ struct uring {
     struct ring ring;
     bool can_limit_receives; /* until the kernel says otherwise: it takes Linux 6.17 */
     unsigned sends_queued;
-    struct list parked; /* connections whose receive found no buffer */
+    struct list parked;     /* connections whose receive found no buffer */
+    struct list unrationed; /* those whose receive was armed while input was not rationed */
     struct list zero_copy_sends;
 };
 
@@ -65,16 +67,19 @@ static void cancel(struct uring *uring, uint64_t user_data)
 static void select_buffer(struct uring *uring, struct connection *connection,
                           struct io_uring_sqe *sqe)
 {
-    size_t allowance = budget_allowance(&uring->backend.worker->budget);
+    bool rationed = budget_rations_input(&uring->backend.worker->budget);
     int fd = connection->session.fd;
-    connection->io.receive_limited = uring->can_limit_receives;
-    if (uring->can_limit_receives) {
-        io_uring_prep_recv_multishot(sqe, fd, NULL, MIN(allowance, RING_BUFFER_SIZE), 0);
-        sqe->file_index = MIN(allowance, RECEIVE_BURST_MAX); /* later named optlen */
-    } else if (connection->io.overran) {
-        io_uring_prep_recv(sqe, fd, NULL, MIN(allowance, RING_BUFFER_SIZE), 0);
+    connection->io.receive_limited = uring->can_limit_receives && !rationed;
+    if (connection->io.receive_limited) {
+        io_uring_prep_recv_multishot(sqe, fd, NULL, 0, 0);
+        sqe->file_index = RECEIVE_BURST_MAX; /* later named optlen */
+    } else if (rationed || connection->io.overran) {
+        io_uring_prep_recv(sqe, fd, NULL, connection_receive_max(connection, RING_BUFFER_SIZE), 0);
     } else {
         io_uring_prep_recv_multishot(sqe, fd, NULL, 0, 0);
+    }
+    if (!rationed) {
+        list_append(&uring->unrationed, &connection->io.in_unrationed);
     }
     sqe->flags |= IOSQE_BUFFER_SELECT;
     sqe->buf_group = RING_BUFFER_GROUP;
@@ -98,8 +103,17 @@ static void start_receive(struct uring *uring, struct connection *connection)
 static void stop_receive(struct uring *uring, struct connection *connection)
 {
     if (connection->io.receive && !connection->io.cancelling_receive) {
-        connection->io.cancelling_receive = connection->io.overran = true;
+        connection->io.cancelling_receive = true;
         cancel(uring, connection->io.receive);
+    }
+}
+
+/* Together, the receives that are armed already could bring in many times the budget. */
+static void ration_receives(struct uring *uring)
+{
+    list_for_each (node, &uring->unrationed) {
+        list_remove(node);
+        stop_receive(uring, container_of(node, struct connection, io.in_unrationed));
     }
 }
 
@@ -133,6 +147,7 @@ static void complete_receive(struct uring *uring, struct connection *connection,
     if (!(cqe->flags & IORING_CQE_F_MORE)) {
         connection->io.receive = 0;
         connection->io.cancelling_receive = false;
+        list_remove(&connection->io.in_unrationed);
         connection_schedule(connection);
     }
 
@@ -197,6 +212,14 @@ static void start_send(struct uring *uring, struct connection *connection)
     uring->sends_queued++;
 }
 
+static void await_room(struct uring *uring, struct connection *connection)
+{
+    struct io_uring_sqe *sqe = ring_next_sqe(&uring->ring);
+    io_uring_prep_poll_add(sqe, connection->session.fd, POLLOUT);
+    connection->io.send = sqe->user_data = tagged(connection, PURPOSE_ROOM);
+    connection->sending = true;
+}
+
 static void complete_send(struct connection *connection, int result)
 {
     connection->sending = connection->socket_full = false;
@@ -237,6 +260,7 @@ static struct backend *create(struct worker *worker, const char **step)
         .can_limit_receives = !fault_strikes(FAULT_OLD_KERNEL),
     };
     list_init(&uring->parked);
+    list_init(&uring->unrationed);
     list_init(&uring->zero_copy_sends);
     *step = ring_open(&uring->ring, worker->server->config, &worker->counters);
     if (*step) {
@@ -268,6 +292,7 @@ static bool attach(struct backend *backend, struct connection *connection)
 {
     struct ring *ring = &uring_of(backend)->ring;
     list_init(&connection->io.parked);
+    list_init(&connection->io.in_unrationed);
     if (ring->has_napi && !ring->polls_napi) {
         unsigned queue = 0;
         socklen_t size = sizeof queue;
@@ -282,8 +307,11 @@ static void update(struct backend *backend, struct connection *connection)
     struct uring *uring = uring_of(backend);
     if (connection->wire->len > 0 && !connection->sending) {
         start_send(uring, connection);
+    } else if (connection->socket_full && !connection->sending) {
+        await_room(uring, connection);
     }
     if (!connection_wants_input(connection)) {
+        connection->io.overran = true;
         stop_receive(uring, connection);
     } else if (!connection->io.receive && list_is_empty(&connection->io.parked)) {
         start_receive(uring, connection);
@@ -332,6 +360,9 @@ static void complete(struct uring *uring, const struct io_uring_cqe *cqe)
     case PURPOSE_ZERO_COPY_SEND:
         complete_zero_copy(uring, target, cqe);
         break;
+    case PURPOSE_ROOM:
+        complete_send(target, MIN(cqe->res, 0));
+        break;
     case PURPOSE_WATCH:
         ((struct fd_watch *)target)->ready(target);
         add_watch(&uring->backend, target);
@@ -375,6 +406,9 @@ static void dispatch(struct backend *backend)
     io_uring_cq_advance(&uring->ring.uring, count);
     counter_add(&backend->worker->counters.ring_completions, count);
     unpark(uring);
+    if (budget_rations_input(&backend->worker->budget)) {
+        ration_receives(uring);
+    }
 }
 
 const struct backend_type uring_backend = {
