@@ -8,3 +8,6 @@ if get_option('fuzzers')
   subdir('fuzz')
 endif
 subdir('datagram')
+if get_option('test_hooks')
+  subdir('limits')
+endif

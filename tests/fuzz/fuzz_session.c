@@ -75,7 +75,17 @@ static bool starts_with_long_line(const struct parser *parser, struct span traff
            !memchr(traffic.bytes, '\n', PARSER_LINE_MAX);
 }
 
-static bool is_comparable(struct span traffic)
+/* A value that is thrown away as it arrives is refused for its size, whatever else is wrong. */
+static bool may_be_thrown_away(const struct config *config, const struct request *request)
+{
+    bool bad_chunk = request->command == COMMAND_REPLY && request->outcome == OUTCOME_BAD_CHUNK;
+    if (config->auth_file) {
+        return request->value && request->value_len >= ALLOWANCE_MIN;
+    }
+    return bad_chunk && request->value_len > config->item_size_max - PARSER_LINE_MAX;
+}
+
+static bool is_comparable(const struct config *config, struct span traffic)
 {
     struct parser parser = {.framing =
                                 FUZZED_PROTOCOL == PROTOCOL_ASCII ? FRAMING_TEXT : FRAMING_BINARY};
@@ -85,7 +95,7 @@ static bool is_comparable(struct span traffic)
             return false;
         }
         used = parser_next(&parser, traffic, PARSER_HOLD_MAX, &request);
-        if (used > 0 && !has_one_answer(&request)) {
+        if (used > 0 && (!has_one_answer(&request) || may_be_thrown_away(config, &request))) {
             return false;
         }
         used = request.options & OPTION_VALUE_PENDING ? 0 : used;
@@ -152,7 +162,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     bool same = whole.ended == split.ended && whole.len == split.len &&
                 memcmp(whole.bytes, split.bytes, whole.len) == 0;
-    if (!same && is_comparable(traffic)) {
+    if (!same && is_comparable(&config, traffic)) {
         fprintf(stderr, "whole:\n%.2000s\nin pieces:\n%.2000s\n", whole.bytes, split.bytes);
         require(false, "the replies depend on how the input was delivered");
     }

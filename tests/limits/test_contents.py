@@ -1,0 +1,107 @@
+"""The cache's memory follows what is wanted now: across sizes, expiry, flushes and limits."""
+
+import os
+
+import pytest
+
+from harness.text import encode
+from harness.waiting import wait_until
+from limits.crowd import MIB, fill, noise, rss_bound, wait_for_stat
+
+OUT_OF_MEMORY = "SERVER_ERROR out of memory storing object"
+
+
+def look_aside(client, keys, value):
+    """Reads each key and sets those that miss. Returns the share that hit."""
+    hits = 0
+    batch_size = max(1, 64_000 // len(value))
+    for start in range(0, len(keys), batch_size):
+        batch = keys[start:start + batch_size]
+        found = client.gets(*batch)
+        hits += len(found)
+        if len(found) < len(batch):
+            client.set_many((key, value) for key in batch if key not in found)
+    return hits / len(keys)
+
+
+def test_no_calcification(start_server, record_property):
+    server = start_server("-m", 128, "-t", 2)
+    client = server.text()
+    fill(client, 128, value_size=60)
+    assert client.stats()["evictions"] > 0
+    for size in 5000, 200_000, 300:
+        keys = [f"{size}:{n}" for n in range(50 * MIB // size)]
+        ratios = []
+        while len(ratios) < 4 and max(ratios, default=0) < 0.9:
+            ratios.append(look_aside(client, keys, noise(size)))
+        record_property(f"hits_{size}", ratios)
+        assert ratios[-1] >= 0.9, f"values of {size} bytes hit {ratios}"
+    assert server.peak_rss() < rss_bound(128)
+
+
+@pytest.mark.parametrize("ending", ["debugtime 100", "flush_all", "flush_all 50\r\ndebugtime 50"])
+def test_dead_items_leave_unread(client, ending):
+    for size, count in (10, 50_000), (5000, 1000), (100_000, 100):
+        client.set_many(((f"{size}:{n}", b"v" * size) for n in range(count)), ttl=100)
+    assert client.stats()["curr_items"] == 51_100
+    client.send(encode(ending))
+    for _ in ending.splitlines():
+        assert client.read_line() == "OK"
+    for name in "curr_items", "bytes", "memory_blobs":
+        wait_for_stat(client, name, 0)
+    assert client.stats()["cmd_get"] == 0
+
+
+def test_items_that_expire_among_lasting_ones_leave_unread(client):
+    client.send(b"".join(encode(f"set k{n} 0 {n % 2 * 100} 1 noreply", "v") for n in range(50_000)))
+    client.advance_clock(100)
+    wait_for_stat(client, "curr_items", 25_000)
+
+
+def test_lowering_the_limit_returns_memory_and_raising_it_makes_room(start_server):
+    server = start_server("-m", 96, "-t", 2)
+    client = server.text()
+    fill(client, 48)
+    fill(client, 48, value_size=100_000, prefix="large")
+    assert client.command("cache_memlimit 16") == "OK"
+    wait_until(lambda: server.rss() < rss_bound(16), "RSS is within the lower bound")
+    wait_until(lambda: client.stats()["memory_used"] <= 16 * MIB, "the cache fits")
+    assert client.stats()["bytes"] > 8 * MIB
+
+    assert client.command("cache_memlimit 96") == "OK"
+    evictions = client.stats()["evictions"]
+    fill(client, 48, prefix="later")
+    assert client.stats()["evictions"] - evictions < 1000
+    assert server.peak_rss() < rss_bound(96)
+
+
+def test_the_largest_value(start_server):
+    """RINGCACHE_ITEM_MIB=1024 tries the largest -I, which takes about 6 GiB."""
+    item = int(os.environ.get("RINGCACHE_ITEM_MIB", 32))
+    server = start_server("-m", 2 * item, "-I", f"{item}m", "-t", 2)
+    client = server.text()
+    fill(client, min(2 * item, 256))
+    for seed in range(3):
+        value = (noise(MIB + 1, seed) * item)[:item * MIB - 100]
+        client.set("huge", value)
+        assert bool(client.get("huge") == value), "the value came back wrong"
+    assert client.store("set", "huge", value + b"v" * 100).startswith("SERVER_ERROR object too")
+    assert server.peak_rss() < rss_bound(2 * item)
+
+
+@pytest.mark.parametrize("size", [1000, 100_000])
+def test_without_eviction_a_full_cache_refuses(start_server, size):
+    server = start_server("-m", 8, "-M", "-t", 2)
+    client = server.text()
+    value = noise(size)
+    fill(client, 10, value_size=size)
+    assert client.store("set", "one_more", value) == OUT_OF_MEMORY
+    stats = client.stats()
+    assert stats["evictions"] == 0 and stats["curr_items"] == stats["total_items"]
+    assert stats["curr_items"] * size > 0.7 * 8 * MIB
+    assert client.get("fill0") == value
+
+    for n in range(stats["curr_items"] // 2):
+        client.send(encode(f"delete fill{n} noreply"))
+    client.set("one_more", value)
+    assert server.peak_rss() < rss_bound(8)

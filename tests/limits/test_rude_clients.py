@@ -1,0 +1,96 @@
+"""Whatever clients do, RSS stays within its bound and the others are served."""
+
+import pytest
+
+from harness.server import BACKEND
+from harness.waiting import wait_until
+from limits.crowd import KIB, Crowd, endless, fill, noise, shed_count, wait_for_stat
+
+MEGABYTE = noise(1000 * 1000)
+# Before Linux 6.17 a multishot receive cannot be limited.
+KERNELS = [None] if BACKEND == "epoll" else [None, "old_kernel"]
+
+
+def check_service(client, large=MEGABYTE):
+    for n in range(20):
+        client.set("small", n)
+        assert client.get("small") == b"%d" % n
+    client.set("large", large)
+    assert client.get("large") == large
+
+
+@pytest.mark.parametrize("faults", KERNELS)
+def test_900_rude_clients(full_server, faults):
+    server, client = full_server(128, faults)
+    client.set("wanted", MEGABYTE)
+    items_before = client.stats()["curr_items"]
+    with Crowd(server) as crowd:
+        for n in range(300):
+            crowd.join([b"get" + b" wanted" * 90 + b"\r\n"])
+            crowd.join(endless(b"get ", b"k" * 200 + b" " if n % 2 else b"k" * 8 * KIB))
+            crowd.join([b"set stalled%d 0 0 1000000\r\n" % n, MEGABYTE[:900 * 1000]])
+        with crowd.pushing():
+            wait_until(lambda: client.stats()["uploads_delayed"] > 200, "the uploads have queued")
+            check_service(client)
+            stats = client.stats()
+    assert stats["curr_items"] > 0.75 * items_before
+    assert stats["shed_stalled_upload"] > 0
+
+
+RUDENESS = {
+    "unread 1 KB values": lambda n: [b"get 1000\r\n" * 20000],
+    "unread 15 KB values": lambda n: [b"get 15000\r\n" * 20000],
+    "unread stats": lambda n: [b"stats\r\n" * 20000],
+    "unread dumps": lambda n: [b"lru_crawler metadump all\r\nstats cachedump 12 0\r\n" * 50],
+    "unfinished 60 KB lines": lambda n: [b"get" + b" key" * 15000],
+    "unfinished 15 KB values": lambda n: [b"set k%d 0 0 15000\r\n" % n + MEGABYTE[:14000]],
+}
+
+
+@pytest.mark.parametrize("rudeness", RUDENESS)
+def test_a_thousand_clients_of_one_kind(full_server, rudeness):
+    server, client = full_server(16)
+    for size in 1000, 15000, 500_000:
+        client.set(size, noise(size))
+    items_before = client.stats()["curr_items"]
+    with Crowd(server) as crowd:
+        for n in range(1000):
+            crowd.join(RUDENESS[rudeness](n))
+        crowd.push_until_stuck()
+        check_service(client, MEGABYTE[:100_000])
+        wait_until(lambda: client.stats()["buffer_bytes"] > 500 * KIB or shed_count(client) > 0,
+                   "the crowd is a burden")
+        assert client.stats()["curr_items"] > 0.6 * items_before
+    wait_for_stat(client, "curr_connections", 1)
+    assert client.stats()["memory_uploads"] == 0
+
+
+@pytest.mark.parametrize("megabytes", [2, 64])
+def test_every_kind_at_once(full_server, megabytes):
+    server, client = full_server(megabytes)
+    for size in 1000, 15000, 500_000:
+        client.set(size, noise(size))
+    kinds = list(RUDENESS.values())
+    kinds.append(lambda n: [b"set k%d 0 0 100000\r\n" % n + MEGABYTE[:90000]])
+    with Crowd(server) as crowd:
+        for n in range(1000):
+            crowd.join(kinds[n % len(kinds)](n))
+        with crowd.pushing():
+            check_service(client, MEGABYTE[:100_000])
+            fill(client, 2, prefix="more")
+
+
+def test_replaced_values_cannot_be_pinned_for_long(full_server):
+    """Each client holds on to another version of the value: half of the cache in all."""
+    server, client = full_server(16)
+    items_before = client.stats()["curr_items"]
+    with Crowd(server) as crowd:
+        for n in range(8):
+            client.set("pinned", MEGABYTE)
+            hits = client.stats()["get_hits"]
+            crowd.join([b"get pinned\r\n"])
+            crowd.push()
+            wait_for_stat(client, "get_hits", hits + 1)
+        check_service(client)
+        assert shed_count(client) == client.stats()["shed_not_reading"] > 0
+        assert client.stats()["curr_items"] > 0.6 * items_before
