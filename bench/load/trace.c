@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/param.h>
 #include <xxhash.h>
 
 enum {
@@ -177,9 +178,12 @@ static bool parse_twitter(struct trace *trace, char *line, struct trace_record *
         refuse_line(trace, "a size or the TTL is not a whole number in range; "
                            "the columns are " TWITTER_COLUMNS);
     }
+    const char *key = trim(strchr(line, ',') + 1);
+    if (*key == '\0') {
+        refuse_line(trace, "the key is empty");
+    }
     for (size_t i = 0; i < sizeof twitter_operations / sizeof *twitter_operations; i++) {
         if (strcasecmp(columns[OPERATION], twitter_operations[i].name) == 0) {
-            const char *key = trim(strchr(line, ',') + 1);
             record->operation = twitter_operations[i].operation;
             number_key(trace, key, strlen(key), record);
             return true;
@@ -237,13 +241,15 @@ bool trace_next(struct trace *trace, struct trace_record *record)
 /* Leaves TRACE_AUTO for what looks like a key per line. */
 static enum trace_format guess_format(const char *bytes, size_t length)
 {
-    unsigned commas = 0, most_commas = 0;
-    for (size_t i = 0; i < length && i < SNIFFED_BYTES; i++) {
-        if (iscntrl((unsigned char)bytes[i]) && !isspace((unsigned char)bytes[i])) {
-            return TRACE_BE32;
-        }
+    size_t controls = 0, commas = 0, most_commas = 0;
+    for (size_t i = 0; i < length; i++) {
+        controls += iscntrl((unsigned char)bytes[i]) && !isspace((unsigned char)bytes[i]);
         commas = bytes[i] == '\n' ? 0 : commas + (bytes[i] == ',');
         most_commas = commas > most_commas ? commas : most_commas;
+    }
+    /* Even random keys have one control byte in nine, while text may have a stray few. */
+    if (controls > length / 20) {
+        return TRACE_BE32;
     }
     return most_commas > COLUMNS_AFTER_KEY ? TRACE_TWITTER : TRACE_AUTO;
 }
@@ -268,7 +274,8 @@ struct trace *trace_open(const char *path, enum trace_format format)
     }
     if (format == TRACE_AUTO && have_bytes(trace, 1)) {
         have_bytes(trace, SNIFFED_BYTES);
-        trace->format = guess_format(buffer_data(&trace->unread), buffer_length(&trace->unread));
+        size_t length = MIN(buffer_length(&trace->unread), SNIFFED_BYTES);
+        trace->format = guess_format(buffer_data(&trace->unread), length);
     }
     return trace;
 }

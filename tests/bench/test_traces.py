@@ -24,6 +24,7 @@ def trace(tmp_path):
 @pytest.mark.parametrize("content", [
     pytest.param(LINES, id="lines"),
     pytest.param("\ufeff" + LINES.replace("\n", " \r\n\r\n").rstrip(), id="untidy lines"),
+    pytest.param(LINES.replace("key7\n", "\x1b[1mkey7\n"), id="lines with stray control bytes"),
     pytest.param(TWITTER, id="twitter"),
     pytest.param("time,key,key size,value size,client,operation,TTL\r\n" + TWITTER.upper(),
                  id="twitter with a header"),
@@ -54,6 +55,8 @@ def test_twitter_writes_and_deletes_are_replayed_from_standard_input(bench, serv
     (TWITTER.replace(",", ";"), "line 1: has several columns"),
     (TWITTER + "0,a,20,5,1,fetch,0\n", "line 2001: unknown operation"),
     (TWITTER + "0,a,20,-5,1,get,0\n", "line 2001: a size or the TTL"),
+    (TWITTER + "0,,20,5,1,get,0\n", "line 2001: the key is empty"),
+    (LINES + "a\0\n", "line 2001: holds a zero byte"),
     (TWITTER + "0,a,20\n", "line 2001: expected the columns"),
 ], ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "")
 def test_a_bad_trace_names_its_fault(bench, module_server, trace, content, message):
