@@ -87,11 +87,11 @@ static bool read_argument(const struct meta_flag *flag, struct span argument,
     void *field = (char *)request + flag->field;
     switch (flag->argument) {
     case ARGUMENT_EXPTIME:
-        return word_to_i32(argument, field);
+        return argument.len > 0 && word_to_i32(argument, field);
     case ARGUMENT_U32:
-        return word_to_u32(argument, field);
+        return argument.len > 0 && word_to_u32(argument, field);
     case ARGUMENT_U64:
-        return word_to_u64(argument, field);
+        return argument.len > 0 && word_to_u64(argument, field);
     case ARGUMENT_MODE:
         scan->mode = argument.len > 0 ? argument.bytes[0] : '?';
         return true;

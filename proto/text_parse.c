@@ -52,6 +52,17 @@ static struct span without_plus(struct span word)
     return (struct span){word.bytes + plus, word.len - plus};
 }
 
+/* libmemcached prints a negative time here as an unsigned number: -1 comes as 4294967295. */
+static bool read_store_exptime(struct span word, int64_t *exptime)
+{
+    uint32_t bits;
+    if (word_to_u32(word, &bits)) {
+        *exptime = (int32_t)bits;
+        return true;
+    }
+    return word_to_i32(word, exptime) && !word_is(word, "-");
+}
+
 /* <key> <flags> <exptime> <bytes> [<cas>] [noreply] */
 static void parse_store(struct span words, struct request *request)
 {
@@ -66,7 +77,7 @@ static void parse_store(struct span words, struct request *request)
     request->new_cas = 0;
 
     bool valid = take_key(key, request) && word_to_u32(flags, &request->client_flags) &&
-                 word_to_i32(exptime, &request->exptime) && !word_is(exptime, "-");
+                 read_store_exptime(exptime, &request->exptime);
     if (valid && request->mode == STORE_CAS) {
         struct span cas = words_next(&words);
         valid = cas.len > 0 && word_to_u64(cas, &request->cas);
@@ -76,10 +87,16 @@ static void parse_store(struct span words, struct request *request)
     }
 }
 
+/* <key> [<ignored delay>] [noreply] */
 static void parse_delete(struct span words, struct request *request)
 {
     note_noreply(words, request);
     take_key(words_next(&words), request);
+    words_next(&words);
+    words_next(&words);
+    if (words_next(&words).len > 0) {
+        request_answer(request, OUTCOME_BAD_FORMAT);
+    }
 }
 
 /* <key> <argument> [noreply]; false if the request is already refused. */

@@ -85,7 +85,7 @@ static inline bool word_is(struct span word, const char *text)
     return word.len == strlen(text) && memcmp(word.bytes, text, word.len) == 0;
 }
 
-/* No digits read as 0, as a meta flag without its argument does; check `len` where it matters. */
+/* No digits read as 0; check `len` where it matters. */
 static inline bool word_to_u64(struct span word, uint64_t *number)
 {
     uint64_t sum = 0;
