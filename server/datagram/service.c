@@ -56,11 +56,12 @@ static void retry_later(struct datagram_service *service)
 {
     if (!service->retrying) {
         service->retrying = true;
+        counter_add(&service->counters.udp_send_stalls, 1);
         worker_post(service->worker, &service->retry);
     }
 }
 
-void service_flush(struct lane *lane)
+static void flush_lane(struct lane *lane)
 {
     if (!lane->type->flush(lane)) {
         retry_later(lane->service);
@@ -102,7 +103,7 @@ static void resume(struct chore *driver)
     struct exchange *exchange = container_of(driver, struct exchange, driver);
     struct lane *lane = exchange->lane;
     settle(lane->service, exchange, exchange_advance(exchange));
-    service_flush(lane);
+    flush_lane(lane);
 }
 
 static void park(struct datagram_service *service, struct exchange *exchange,
@@ -129,7 +130,7 @@ static struct exchange *create_exchange(void)
     return exchange;
 }
 
-void service_answer(struct lane *lane, const union route *route, struct span datagram)
+static void answer(struct lane *lane, const union route *route, struct span datagram)
 {
     struct datagram_service *service = lane->service;
     counter_add(&service->counters.udp_datagrams_received, 1);
@@ -152,6 +153,49 @@ void service_answer(struct lane *lane, const union route *route, struct span dat
     if (state != EXCHANGE_DONE) {
         park(service, exchange, state);
     }
+}
+
+/* False unless the datagram starts with a command on a key. */
+static bool hash_first_key(const struct cache_thread *cache, struct span datagram, uint64_t *hash)
+{
+    uint16_t request_id;
+    struct span payload;
+    struct parser parser = {.framing = FRAMING_AUTO};
+    struct request request;
+    if (!udp_parse_request(datagram, &request_id, &payload) ||
+        parser_next(&parser, payload, PARSER_HOLD_MAX, &request) == 0 ||
+        !request_has_key(&request)) {
+        return false;
+    }
+    *hash = cache_hash(cache, request.key, request.key_len);
+    return true;
+}
+
+/* Parsing twice costs less than a lookup's two cache misses, which this overlaps across clients. */
+static void prefetch(const struct cache_thread *cache, const struct arrival *arrivals,
+                     unsigned count)
+{
+    uint64_t hashes[ARRIVALS_MAX];
+    unsigned hashed = 0;
+    for (unsigned i = 0; i < count; i++) {
+        if (hash_first_key(cache, arrivals[i].datagram, &hashes[hashed])) {
+            cache_prefetch_bucket(cache, hashes[hashed++]);
+        }
+    }
+    for (unsigned i = 0; i < hashed; i++) {
+        cache_prefetch_record(cache, hashes[i]);
+    }
+}
+
+void service_answer(struct lane *lane, const struct arrival *arrivals, unsigned count)
+{
+    if (count > 1) {
+        prefetch(lane->service->worker->cache, arrivals, count);
+    }
+    for (unsigned i = 0; i < count; i++) {
+        answer(lane, &arrivals[i].route, arrivals[i].datagram);
+    }
+    flush_lane(lane);
 }
 
 void service_init(struct datagram_service *service)

@@ -13,6 +13,7 @@
     X(udp_datagrams_received)                                                                     \
     X(udp_datagrams_sent)                                                                         \
     X(udp_requests_parked)    /* could not be finished at once */                                 \
+    X(udp_send_stalls)        /* times that replies began to wait for room in the kernel */       \
     X(udp_replies_too_large)  /* answered with an error instead */                                \
     X(udp_dropped_malformed)  /* no payload, part of a longer request, or cut off in a command */ \
     X(udp_dropped_overload)   /* no room to park the request, or no memory */                     \
@@ -51,10 +52,17 @@ struct datagram_service {
 void service_init(struct datagram_service *service);
 void service_add_lane(struct datagram_service *service, struct lane *lane);
 
-/* Queues the replies to a datagram on its lane. Neither argument need outlive the call. */
-void service_answer(struct lane *lane, const union route *route, struct span datagram);
-/* Sends what is queued on the lane, now or as soon as the kernel has room. */
-void service_flush(struct lane *lane);
+enum {
+    ARRIVALS_MAX = 64
+};
+
+struct arrival {
+    union route route;
+    struct span datagram;
+};
+
+/* Answers what a lane has received. The datagrams need not outlive the call. */
+void service_answer(struct lane *lane, const struct arrival *arrivals, unsigned count);
 
 /* Forgets every unfinished request. */
 void service_abandon(struct datagram_service *service);

@@ -121,32 +121,39 @@ static void prepare_slot(struct inbox *inbox, unsigned slot)
         message_for(&inbox->envelopes[slot], inbox->buffers[slot], RECEIVE_BUFFER_SIZE);
 }
 
-static void answer_slot(struct socket_lane *self, struct inbox *inbox, unsigned slot)
+static void take_slot(const struct socket_lane *self, struct inbox *inbox, unsigned slot,
+                      struct arrival *arrival)
 {
-    union route route = {.socket.client = inbox->envelopes[slot].client};
+    struct socket_route *route = &arrival->route.socket;
+    *route = (struct socket_route){.client = inbox->envelopes[slot].client};
     const struct cmsghdr *control = CMSG_FIRSTHDR(&inbox->messages[slot].msg_hdr);
     if (control) {
-        memcpy(&route.socket.local, CMSG_DATA(control), local_address_size(self));
+        memcpy(&route->local, CMSG_DATA(control), local_address_size(self));
         if (!self->ipv6) {
-            route.socket.local.v4.ipi_ifindex = 0; /* the routing table picks the way back */
+            route->local.v4.ipi_ifindex = 0; /* the routing table picks the way back */
         }
     }
-    service_answer(&self->lane, &route,
-                   (struct span){inbox->buffers[slot], inbox->messages[slot].msg_len});
+    arrival->datagram = (struct span){inbox->buffers[slot], inbox->messages[slot].msg_len};
+    prepare_slot(inbox, slot);
 }
 
 static void receive(struct fd_watch *watch)
 {
     struct socket_lane *self = container_of(watch, struct socket_lane, lane.watch);
     struct inbox *inbox = self->lane.service->inbox;
-    int count = RECEIVE_BATCH;
-    for (unsigned i = 0; i < RECEIVE_BATCHES_PER_TURN && count == RECEIVE_BATCH; i++) {
-        count = recvmmsg(watch->fd, inbox->messages, RECEIVE_BATCH, 0, NULL);
-        for (int slot = 0; slot < count; slot++) {
-            answer_slot(self, inbox, slot);
-            prepare_slot(inbox, slot);
+    for (unsigned i = 0; i < RECEIVE_BATCHES_PER_TURN; i++) {
+        int count = recvmmsg(watch->fd, inbox->messages, RECEIVE_BATCH, 0, NULL);
+        if (count <= 0) {
+            return;
         }
-        service_flush(&self->lane);
+        struct arrival arrivals[RECEIVE_BATCH];
+        for (int slot = 0; slot < count; slot++) {
+            take_slot(self, inbox, slot, &arrivals[slot]);
+        }
+        service_answer(&self->lane, arrivals, count);
+        if (count < RECEIVE_BATCH) {
+            return;
+        }
     }
 }
 

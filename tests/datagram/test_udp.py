@@ -4,11 +4,11 @@ import socket
 
 import pytest
 
+from datagram.udp_client import Datagram, UdpClient
+from datagram.udp_requests import FIT, REQUESTS, pattern, set_request
 from harness.binary import HEADER as BINARY_HEADER
 from harness.binary import Opcode, Packet, Status
 from harness.process import LOOPBACK
-from harness.udp import Datagram, UdpClient
-from harness.udp_requests import FIT, REQUESTS, pattern, set_request
 from harness.waiting import wait_until
 
 pytestmark = pytest.mark.sanitize
@@ -46,7 +46,8 @@ def test_replies_are_split_at_1400_bytes(udp, client):
     for size, total in ((FIT, 1), (FIT + 1, 2), (60_000, 44)):
         assert udp.call(set_request("fit", size)) == b"STORED\r\n"
         assert client.get("fit") == pattern(size)
-        assert udp.call(b"get fit\r\n") == b"VALUE fit 0 %d\r\n%s\r\nEND\r\n" % (size, pattern(size))
+        expected = b"VALUE fit 0 %d\r\n%s\r\nEND\r\n" % (size, pattern(size))
+        assert udp.call(b"get fit\r\n") == expected
         assert len(udp.datagrams_for(b"get fit\r\n")) == total
 
 

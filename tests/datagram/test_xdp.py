@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from datagram.udp_client import Datagram, UdpClient
+from datagram.udp_requests import REQUESTS, pattern, set_request
+from datagram.veth import veth_pair
 from harness.connection import open_socket
 from harness.text import TextClient
-from harness.udp import Datagram, UdpClient
-from harness.udp_requests import REQUESTS, pattern, set_request
-from harness.veth import veth_pair
 from harness.waiting import wait_until
 
 pytestmark = pytest.mark.sanitize
@@ -222,17 +222,27 @@ def test_replies_leave_from_the_address_that_was_asked(lab, bypass):
     assert lab.stats().get("xdp_frames_received") == (4 if bypass else None)
 
 
-def test_a_socket_reply_waits_for_a_slow_link(lab):
+def test_socket_replies_wait_for_a_slow_link(lab):
+    """They are more than the socket's send buffer holds."""
+    send_buffer = 2 * int(Path("/proc/sys/net/core/wmem_max").read_text())
+    if send_buffer > 1 << 23:
+        pytest.skip("net.core.wmem_max is too large to fill")
+    copies = send_buffer // 1_000_000 + 1
     lab.start()
     lab.tcp().set("big", pattern(1_000_000))
+    udp = lab.udp()
+    assert udp.call(b"mn\r\n") == b"MN\r\n"
     try:
-        lab.near.run(f"tc qdisc add dev {lab.near.interface} root tbf rate 100mbit burst 5k limit 9m")
+        lab.near.run(f"tc qdisc add dev {lab.near.interface} root tbf rate 80mbit burst 9k "
+                     "limit 99m")
     except AssertionError as error:
         pytest.skip(f"cannot slow the link down: {error}")
-    udp = lab.udp()
-    udp.send(b"mg big v\r\n" * 2)
-    parts = [udp.receive() for _ in range(2 * 719)]
-    assert sorted(part.sequence for part in parts) == sorted([*range(719)] * 2)
+    for _ in range(copies):
+        udp.send(b"mg big v\r\n")
+    parts = sorted(udp.receive() for _ in range(copies * 719))
+    assert b"".join(part.payload for part in parts) == (
+        b"VA 1000000\r\n%s\r\n" % pattern(1_000_000) * copies)
+    assert lab.stats()["udp_send_stalls"] > 0
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])

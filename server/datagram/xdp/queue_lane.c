@@ -4,7 +4,6 @@
 #include <linux/bpf.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <xdp/xsk.h>
 
 #include "proto/udp.h"
@@ -21,8 +20,7 @@ enum {
      */
     SLOTS_PER_FRAME = 2,
 
-    DATAGRAM_OFFSET = 64, /* in a frame to send; its headers end there */
-    RECEIVE_BATCH = 64,
+    DATAGRAM_OFFSET = 64,   /* in a frame to send; its headers end there */
     KERNEL_SEND_BATCH = 32, /* what one call sends in copy mode */
 };
 
@@ -123,45 +121,46 @@ static void commit(struct lane *lane, const union route *route, size_t len)
 
 /* ---- Receiving ---- */
 
-static void answer_frame(struct lane *lane, struct span frame)
+/* False if the frame is dropped. */
+static bool unwrap(struct datagram_counters *counters, struct span frame, struct arrival *arrival)
 {
-    struct datagram_counters *counters = &lane->service->counters;
-    union route route;
-    struct span datagram;
-    switch (frame_parse(frame, &route.frame, &datagram)) {
-    case FRAME_VALID:
-        service_answer(lane, &route, datagram);
-        break;
-    case FRAME_MALFORMED:
+    enum frame_verdict verdict = frame_parse(frame, &arrival->route.frame, &arrival->datagram);
+    counter_add(&counters->xdp_frames_received, 1);
+    if (verdict == FRAME_MALFORMED) {
         counter_add(&counters->xdp_dropped_malformed, 1);
-        break;
-    case FRAME_BAD_CHECKSUM:
+    } else if (verdict == FRAME_BAD_CHECKSUM) {
         counter_add(&counters->xdp_dropped_checksum, 1);
-        break;
     }
+    return verdict == FRAME_VALID;
 }
 
 static void receive(struct fd_watch *watch)
 {
     struct queue_lane *self = container_of(watch, struct queue_lane, lane.watch);
     uint32_t first = 0;
-    uint32_t count = xsk_ring_cons__peek(&self->received, RECEIVE_BATCH, &first);
-    for (uint32_t i = 0; i < count; i++) {
-        __builtin_prefetch(self->area + xsk_ring_cons__rx_desc(&self->received, first + i)->addr);
-    }
-
+    uint32_t count = xsk_ring_cons__peek(&self->received, ARRIVALS_MAX, &first);
     uint32_t first_refill = 0;
     xsk_ring_prod__reserve(&self->to_fill, count, &first_refill);
+
+    struct span frames[ARRIVALS_MAX];
     for (uint32_t i = 0; i < count; i++) {
         const struct xdp_desc *frame = xsk_ring_cons__rx_desc(&self->received, first + i);
-        answer_frame(&self->lane, (struct span){self->area + frame->addr, frame->len});
+        frames[i] = (struct span){self->area + frame->addr, frame->len};
+        __builtin_prefetch(frames[i].bytes);
+        __builtin_prefetch(frames[i].bytes + frames[i].len - 1);
         *xsk_ring_prod__fill_addr(&self->to_fill, first_refill + i) = frame_start(frame->addr);
     }
     xsk_ring_cons__release(&self->received, count);
-    xsk_ring_prod__submit(&self->to_fill, count);
-    counter_add(&self->lane.service->counters.xdp_frames_received, count);
 
-    service_flush(&self->lane);
+    struct arrival arrivals[ARRIVALS_MAX];
+    unsigned valid = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        valid += unwrap(&self->lane.service->counters, frames[i], &arrivals[valid]);
+    }
+    service_answer(&self->lane, arrivals, valid);
+
+    /* Only now may the kernel write to those frames again. */
+    xsk_ring_prod__submit(&self->to_fill, count);
     if (xsk_ring_prod__needs_wakeup(&self->to_fill)) {
         recv(watch->fd, NULL, 0, MSG_DONTWAIT); /* the driver had run out of frames */
     }

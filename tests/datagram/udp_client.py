@@ -69,7 +69,7 @@ class UdpClient:
         return self.read_message()
 
     def datagrams_for(self, payload):
-        """Sends a request with a no-op after it, and returns all that precedes the no-op's reply."""
+        """Sends a request and a no-op, and returns all that precedes the no-op's reply."""
         binary = payload.startswith(b"\x80")
         marker = struct.pack(">BB10x4s8x", 0x80, 0x0A, b"last") if binary else b"mn\r\n"
         echo = b"\x81" + marker[1:] if binary else b"MN\r\n"

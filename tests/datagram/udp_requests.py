@@ -1,8 +1,8 @@
 """Requests on which any two UDP servers must agree. In order, they need only an empty cache."""
 
+from datagram.udp_client import PAYLOAD_MAX
 from harness.binary import Opcode, Packet, counter_extras, store_extras
 from harness.text import encode
-from harness.udp import PAYLOAD_MAX
 
 
 def pattern(size):
