@@ -3,7 +3,7 @@ core_driver = declare_dependency(
   dependencies: core_dep,
 )
 
-foreach suite : ['model', 'race', 'snapshot']
+foreach suite : ['eviction', 'items', 'memory', 'model', 'race', 'snapshot']
   test('core_' + suite,
     executable('test_' + suite, 'test_' + suite + '.c', dependencies: [core_driver, criterion]),
     suite: 'core', timeout: 300)

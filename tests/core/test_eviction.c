@@ -1,0 +1,164 @@
+/* What a full cache keeps. */
+#include <criterion/criterion.h>
+
+#include "tests/core/driver.h"
+
+#define LIMIT (32 * MIB)
+enum {
+    LEN = 400,
+    CAPACITY = LIMIT / (LEN + 43)
+};
+
+static struct client client;
+static uint64_t next_id;
+
+static void set_up(void)
+{
+    client = client_create(test_config(LIMIT, 2));
+}
+
+static void tear_down(void)
+{
+    client_destroy(&client);
+}
+
+TestSuite(eviction, .init = set_up, .fini = tear_down);
+
+struct keys {
+    uint64_t first;
+    uint64_t count;
+    uint32_t len;
+};
+
+static struct keys new_keys(uint64_t count, uint32_t len)
+{
+    next_id += count;
+    return (struct keys){next_id - count, count, len};
+}
+
+static struct keys write_blind(struct keys keys)
+{
+    for (uint64_t i = 0; i < keys.count; i++) {
+        client_set(&client, keys.first + i, keys.len, EXPIRY_NEVER);
+    }
+    return keys;
+}
+
+/* Returns the percentage of hits in the last pass. */
+static uint64_t loop_over(struct keys keys, unsigned passes)
+{
+    uint64_t hits = 0;
+    for (unsigned pass = 0; pass < passes; pass++) {
+        hits = 0;
+        for (uint64_t i = 0; i < keys.count; i++) {
+            hits += client_look_aside(&client, keys.first + i, keys.len);
+        }
+    }
+    return hits * 100 / keys.count;
+}
+
+static uint64_t percent_present(struct keys keys)
+{
+    return client_count_present(&client, keys.first, keys.count) * 100 / keys.count;
+}
+
+static void follow_changing_sizes(void)
+{
+    static const uint32_t lens[] = {5000, 200000, 300, 200000, 5000};
+    for (size_t i = 0; i < sizeof lens / sizeof *lens; i++) {
+        uint64_t hits = loop_over(new_keys(LIMIT * 50 / 128 / lens[i], lens[i]), 4);
+        cr_expect_geq(hits, 90, "%u%% in phase %zu", (unsigned)hits, i);
+    }
+}
+
+Test(eviction, no_calcification_after_writes)
+{
+    write_blind(new_keys(LIMIT / 80, 60));
+    follow_changing_sizes();
+}
+
+Test(eviction, no_calcification_after_reads)
+{
+    loop_over(new_keys(LIMIT / 105, 60), 3);
+    follow_changing_sizes();
+}
+
+Test(eviction, a_hot_set_survives_scans)
+{
+    struct keys hot = new_keys(CAPACITY / 4, LEN);
+    loop_over(hot, 4);
+    loop_over(new_keys(3 * CAPACITY, LEN), 1);
+    cr_expect_geq(percent_present(hot), 95);
+    loop_over(hot, 1);
+    write_blind(new_keys(3 * CAPACITY, LEN));
+    cr_expect_geq(percent_present(hot), 95);
+}
+
+Test(eviction, a_loop_larger_than_the_cache_still_hits)
+{
+    cr_expect_geq(loop_over(new_keys(CAPACITY * 5 / 4, LEN), 6), 30);
+}
+
+Test(eviction, items_that_nobody_reads_any_more_make_way)
+{
+    struct keys old = new_keys(CAPACITY * 9 / 10, LEN);
+    loop_over(old, 8);
+    write_blind(new_keys(12 * CAPACITY, LEN));
+    cr_expect_leq(percent_present(old), 5);
+}
+
+Test(eviction, sessions_outlast_half_a_cache_of_writes)
+{
+    loop_over(new_keys(CAPACITY * 95 / 100, LEN), 5);
+    struct keys sessions = write_blind(new_keys(CAPACITY / 10, LEN));
+    write_blind(new_keys(CAPACITY / 2, LEN));
+    cr_expect_geq(percent_present(sessions), 99);
+}
+
+/* Each session is read once, half a cache of writes later; look-aside misses make half of those. */
+static uint64_t percent_of_sessions_found(bool miss_first)
+{
+    enum {
+        DELAY = CAPACITY / 4,
+        WARM_UP = 2 * CAPACITY,
+        MEASURED = CAPACITY / 2
+    };
+    struct keys sessions = new_keys(WARM_UP + MEASURED, LEN);
+    struct keys hot = new_keys(CAPACITY / 5, LEN);
+    uint64_t random = 1;
+    uint64_t found = 0;
+    for (uint64_t i = 0; i < sessions.count; i++) {
+        if (miss_first) {
+            client_get(&client, sessions.first + i);
+        }
+        client_set(&client, sessions.first + i, LEN, EXPIRY_NEVER);
+        client_look_aside(&client, hot.first + random_next(&random) % hot.count, LEN);
+        client_look_aside(&client, next_id++, LEN);
+        found += i >= DELAY && client_get(&client, sessions.first + i - DELAY) && i >= WARM_UP;
+    }
+    return found * 100 / MEASURED;
+}
+
+Test(eviction, sessions_beside_look_aside_traffic)
+{
+    uint64_t found = percent_of_sessions_found(false);
+    cr_expect_geq(found, 99, "%u%%", (unsigned)found);
+}
+
+Test(eviction, sessions_that_begin_with_a_miss)
+{
+    uint64_t found = percent_of_sessions_found(true);
+    cr_expect_geq(found, 90, "%u%%", (unsigned)found);
+}
+
+Test(eviction, small_items_are_preferred_to_large_ones_read_as_often)
+{
+    struct keys small = new_keys(3000, 2000);
+    struct keys large = new_keys(3000, 30000);
+    uint64_t random = 1;
+    for (unsigned i = 0; i < 20000; i++) {
+        client_look_aside(&client, small.first + random_next(&random) % small.count, small.len);
+        client_look_aside(&client, large.first + random_next(&random) % large.count, large.len);
+    }
+    cr_expect_geq(percent_present(small), 90);
+}

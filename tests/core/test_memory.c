@@ -1,0 +1,172 @@
+/* The budget: what fits, what is refused, and who waits. */
+#include <criterion/criterion.h>
+
+#include "tests/core/driver.h"
+
+static void fill(struct client *client, uint64_t first, size_t bytes, uint32_t len)
+{
+    for (uint64_t id = first; id < first + bytes / (client->key_len + len); id++) {
+        client_set(client, id, len, EXPIRY_NEVER);
+    }
+}
+
+Test(memory, density_targets)
+{
+    /* memcached's items per MiB of RSS, and the factor to beat them by. */
+    static const struct {
+        unsigned key_len, value_len;
+        double stock, factor;
+    } rows[] = {{16, 8, 9387, 2},
+                {20, 37, 7825, 1.45},
+                {20, 100, 4998, 1.3},
+                {20, 273, 2520, 1.15},
+                {36, 799, 1025, 1.05}};
+    const double server_mib = 4.5;
+
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
+        struct client client = client_create(test_config(64 * MIB, 2));
+        client.key_len = rows[i].key_len;
+        fill(&client, 0, 72 * MIB, rows[i].value_len);
+        struct cache_stats stats = client_stats(&client);
+        double factor = (double)stats.items / (64 + server_mib) / rows[i].stock;
+        cr_log_info("%u+%u: %.3fx", rows[i].key_len, rows[i].value_len, factor);
+        cr_expect_geq(factor, rows[i].factor, "%u+%u", rows[i].key_len, rows[i].value_len);
+        cr_expect(stats.memory.used <= 64 * MIB && stats.retries == 0);
+        client_destroy(&client);
+    }
+}
+
+Test(memory, nothing_is_evicted_below_80_percent)
+{
+    static const uint32_t lens[] = {30, 1000, 9000, 15000, 17000, 200000};
+    for (size_t limit = 8 * MIB; limit <= 32 * MIB; limit *= 4) {
+        for (size_t i = 0; i < sizeof lens / sizeof *lens; i++) {
+            struct client client = client_create(test_config(limit, 2));
+            uint64_t keys = limit / 100 * 79 / cache_nominal_size(client.cache, 20, lens[i], 0);
+            uint64_t random = i;
+            for (uint64_t n = 0; n < 4 * keys; n++) {
+                client_set(&client, n < keys ? n : random_next(&random) % keys, lens[i], 0);
+            }
+            cr_expect_eq(client_stats(&client).items, keys, "%u bytes in %zu", lens[i], limit);
+            client_destroy(&client);
+        }
+    }
+}
+
+Test(memory, overwrites_do_not_grow_a_roomy_cache)
+{
+    struct client client = client_create(test_config(CACHE_LIMIT_MAX / 64, 1));
+    for (unsigned pass = 0; pass < 40; pass++) {
+        fill(&client, 0, 2 * MIB, 1000);
+    }
+    cr_assert_lt(client_stats(&client).memory.used, 12 * MIB);
+    client_destroy(&client);
+}
+
+Test(memory, without_eviction_a_full_cache_refuses_until_there_is_room)
+{
+    struct cache_config config = test_config(8 * MIB, 2);
+    config.evict = false;
+    struct client client = client_create(config);
+    uint64_t stored = 0;
+    while (client_set(&client, stored, 500, EXPIRY_NEVER) == CACHE_OK) {
+        stored++;
+    }
+    cr_assert_gt(stored * 520, 8 * MIB * 8 / 10);
+    cr_assert_eq(client_set(&client, stored, MIB, EXPIRY_NEVER), CACHE_NO_MEMORY);
+    cr_assert_eq(client_count_present(&client, 0, stored), stored);
+    cr_assert_eq(client_stats(&client).events.outofmemory, 2);
+
+    for (uint64_t id = 0; id < stored; id += 3) {
+        client_begin(&client, id);
+        cache_remove(client.thread);
+        cache_end(client.thread);
+    }
+    cr_assert_eq(client_set(&client, stored, MIB, EXPIRY_NEVER), CACHE_OK);
+    cr_assert_eq(client_stats(&client).events.evicted, 0);
+    client_destroy(&client);
+}
+
+Test(memory, the_limit_moves_both_ways)
+{
+    struct client client = client_create(test_config(32 * MIB, 1));
+    fill(&client, 0, 32 * MIB, 100);
+    cr_assert(cache_set_limit(client.thread, 2 * MIB));
+    client_advance(&client, 1);
+    cr_assert_leq(client_stats(&client).memory.used, 2 * MIB);
+    cr_assert_gt(client_stats(&client).live_bytes, MIB / 2);
+
+    cr_assert(cache_set_limit(client.thread, 48 * MIB));
+    fill(&client, 0, 48 * MIB, 1000);
+    cr_assert_gt(client_stats(&client).live_bytes, 44 * MIB);
+    cr_assert_not(cache_set_limit(client.thread, CACHE_LIMIT_MAX));
+    client_destroy(&client);
+}
+
+Test(memory, the_smallest_cache_takes_the_largest_default_value)
+{
+    struct client client = client_create(test_config(2 * MIB, 4));
+    for (uint64_t round = 1; round <= 3; round++) {
+        fill(&client, round << 32, 3 * MIB, 10);
+        cr_assert_eq(client_set(&client, round, MIB, EXPIRY_NEVER), CACHE_OK);
+        cr_assert(client_get(&client, round));
+    }
+    cr_assert_eq(client_set(&client, 0, 2 * MIB, EXPIRY_NEVER), CACHE_NO_MEMORY);
+    client_destroy(&client);
+}
+
+Test(memory, a_paused_thread_makes_writers_wait_and_costs_few_items)
+{
+    struct client client = client_create(test_config(16 * MIB, 2));
+    fill(&client, 0, 20 * MIB, 1000);
+    uint64_t items = client_stats(&client).items;
+    struct client paused = client_of(client.cache, 1);
+
+    static const char value[1000];
+    const struct item_draft draft = {.parts = {{value, sizeof value}}};
+    enum cache_status status = CACHE_OK;
+    for (uint64_t id = items * 2; id < items * 3; id++) {
+        const struct item *stored;
+        client_begin(&client, id);
+        status = cache_put(client.thread, &draft, &stored);
+        cache_end(client.thread);
+    }
+    cr_assert_eq(status, CACHE_RETRY);
+    cr_assert_gt(client_stats(&client).items, items * 95 / 100);
+    client_leave(&paused);
+    cr_assert_eq(client_put(&client, 0, &draft), CACHE_OK);
+    client_destroy(&client);
+}
+
+Test(memory, stalled_uploads_hold_an_eighth_at_most)
+{
+    struct client client = client_create(test_config(32 * MIB, 2));
+    fill(&client, 0, 32 * MIB, 1000);
+    struct blob *uploads[32];
+    unsigned count = 0;
+    for (unsigned attempt = 0; attempt < 32; attempt++) {
+        count += cache_blob_create(client.thread, MIB - KIB, &uploads[count]) == CACHE_OK;
+    }
+    cr_assert_eq(count, 4);
+    cr_assert_gt(client_stats(&client).live_bytes, 26 * MIB);
+    while (count) {
+        blob_release(uploads[--count]);
+    }
+    cr_assert_eq(client_stats(&client).memory.uploads, 0);
+    client_destroy(&client);
+}
+
+Test(memory, a_blob_outlives_its_item_while_it_is_being_sent)
+{
+    struct client client = client_create(test_config(8 * MIB, 1));
+    client_set(&client, 0, MIB / 2, EXPIRY_NEVER);
+    struct item item;
+    cr_assert(cache_peek(client.thread, client_key(&client, 0), &item));
+    blob_retain(item.blob);
+    cache_flush(client.thread, client.now);
+    client_advance(&client, 1);
+    cr_assert_gt(client_stats(&client).memory.uploads, MIB / 2);
+    blob_release(item.blob);
+    cr_assert_eq(client_stats(&client).memory.uploads, 0);
+    client_destroy(&client);
+}
