@@ -76,6 +76,7 @@ void connection_close(struct connection *connection, enum close_reason reason)
     backlog_keep_last(&connection->backlog, 0);
     charge(connection, 0);
     list_remove(&connection->in_holders);
+    list_remove(&connection->chore.node); /* it may be queued behind long jobs */
     connection_schedule(connection);
 }
 
@@ -363,7 +364,9 @@ static void advance(struct chore *chore)
     bool socket_ready = !connection->sending && !connection->socket_full;
     bool can_serve = connection->state == SESSION_YIELDED ||
                      (connection->state == SESSION_OUTPUT_FULL && socket_ready);
-    if (can_serve || (socket_ready && has_no_more_to_serve(connection))) {
+    if (can_serve && connection->session.task) {
+        worker_schedule_slice(worker_of(connection), chore);
+    } else if (can_serve || (socket_ready && has_no_more_to_serve(connection))) {
         connection_schedule(connection);
     }
 }

@@ -12,6 +12,7 @@
 enum {
     TICK_MS = 100,
     RETRY_US = 100,
+    LONG_CHORES_US = 300,
     UPLOAD_RETRY_US = 2000,
     TICKS_PER_SECOND = 1000 / TICK_MS,
 };
@@ -25,6 +26,7 @@ bool worker_init(struct worker *worker, struct server *server, unsigned index)
         .requests_until_sample = 1,
     };
     list_init(&worker->chores);
+    list_init(&worker->long_chores);
     list_init(&worker->connections);
     list_init(&worker->waiting_uploads);
     budget_init(&worker->budget, server->config);
@@ -69,15 +71,28 @@ static bool run_errands(struct worker *worker)
     return batches[0] || batches[1];
 }
 
+static void run_first(struct list *chores)
+{
+    struct chore *chore = container_of(chores->next, struct chore, node);
+    list_remove(&chore->node);
+    chore->run(chore);
+}
+
 static void run_chores(struct worker *worker)
 {
     struct list due;
     list_take(&due, &worker->chores);
     while (!list_is_empty(&due)) {
-        struct chore *chore = container_of(due.next, struct chore, node);
-        list_remove(&chore->node);
-        chore->run(chore);
+        run_first(&due);
     }
+}
+
+static void run_long_chores(struct worker *worker)
+{
+    uint64_t end = steady_ns() + (uint64_t)LONG_CHORES_US * NS_PER_US;
+    do {
+        run_first(&worker->long_chores);
+    } while (!list_is_empty(&worker->long_chores) && steady_ns() < end);
 }
 
 static void tick(struct worker *worker)
@@ -94,7 +109,8 @@ static void tick(struct worker *worker)
 
 static int next_timeout_us(const struct worker *worker)
 {
-    if (!list_is_empty(&worker->chores) || worker->upkeep_due) {
+    if (!list_is_empty(&worker->chores) || !list_is_empty(&worker->long_chores) ||
+        worker->upkeep_due) {
         return 0;
     }
     if (worker->retries) {
@@ -118,6 +134,9 @@ static void take_turn(struct worker *worker)
     run_errands(worker);
     if (!list_is_empty(&worker->waiting_uploads)) {
         upload_admit_waiting(worker);
+    }
+    if (!list_is_empty(&worker->long_chores)) {
+        run_long_chores(worker);
     }
     run_chores(worker);
     shed_over_budget(worker);

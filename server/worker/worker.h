@@ -39,6 +39,7 @@ struct worker {
     struct fd_watch bell;
 
     struct list chores;
+    struct list long_chores; /* they take turns within a share of each turn's time */
     struct errand *retries;
     struct list connections;
     struct list waiting_uploads;
@@ -59,6 +60,12 @@ struct worker {
 static inline void worker_schedule(struct worker *worker, struct chore *chore)
 {
     list_append(&worker->chores, &chore->node);
+}
+
+/* For the next slice of a long job. However many there are, they add little to a turn. */
+static inline void worker_schedule_slice(struct worker *worker, struct chore *chore)
+{
+    list_append(&worker->long_chores, &chore->node);
 }
 
 /* Any thread. */
