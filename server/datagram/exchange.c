@@ -17,12 +17,8 @@ void exchange_begin(struct exchange *exchange, struct lane *lane, const union ro
                     uint16_t request_id, struct span payload)
 {
     struct session *session = &exchange->session;
-    struct output used = session->output;
     session_init(session, lane->service->worker, &exchange->driver, lane->watch.fd, lane->protocol);
     session->datagram = true;
-    if (used.head) {
-        session->output = used; /* empty, but its buffer saves an allocation */
-    }
     exchange->lane = lane;
     exchange->route = *route;
     exchange->input = payload;
@@ -33,14 +29,6 @@ void exchange_begin(struct exchange *exchange, struct lane *lane, const union ro
 /* Moves `len` bytes from the front of the output to `out`. */
 static void take_output(struct output *output, char *out, size_t len)
 {
-    struct chunk *chunk = output->head;
-    if (len == output->len && len == chunk->end - chunk->start && !chunk->next && !chunk->blob) {
-        /* The usual case. Consuming it would free the chunk, which the next reply can use. */
-        memcpy(out, chunk->bytes + chunk->start, len);
-        chunk->start = chunk->end = 0;
-        output->len = 0;
-        return;
-    }
     while (len > 0) {
         struct blob *blob;
         struct span piece = output_front(output, &blob);
@@ -143,6 +131,7 @@ enum exchange_state exchange_advance(struct exchange *exchange)
         } else if (exchange->input.len > 0 && !session->ended) {
             serve_command(exchange);
         } else {
+            output_clear(&session->output); /* a quiet command reserves room and writes nothing */
             return EXCHANGE_DONE;
         }
     }

@@ -1,6 +1,7 @@
 #include "server/datagram/service.h"
 
 #include "server/base/fault.h"
+#include "server/command/lookahead.h"
 #include "server/datagram/exchange.h"
 
 /* For each worker. A datagram cannot be pushed back, so past these a request is dropped. */
@@ -155,44 +156,26 @@ static void answer(struct lane *lane, const union route *route, struct span data
     }
 }
 
-/* False unless the datagram starts with a command on a key. */
-static bool hash_first_key(const struct cache_thread *cache, struct span datagram, uint64_t *hash)
+static void look_ahead(const struct worker *worker, const struct arrival *arrivals, unsigned count)
 {
-    uint16_t request_id;
-    struct span payload;
-    struct parser parser = {.framing = FRAMING_AUTO};
-    struct request request;
-    if (!udp_parse_request(datagram, &request_id, &payload) ||
-        parser_next(&parser, payload, PARSER_HOLD_MAX, &request) == 0 ||
-        !request_has_key(&request)) {
-        return false;
-    }
-    *hash = cache_hash(cache, request.key, request.key_len);
-    return true;
-}
-
-/* Parsing twice costs less than a lookup's two cache misses, which this overlaps across clients. */
-static void prefetch(const struct cache_thread *cache, const struct arrival *arrivals,
-                     unsigned count)
-{
-    uint64_t hashes[ARRIVALS_MAX];
-    unsigned hashed = 0;
-    for (unsigned i = 0; i < count; i++) {
-        if (hash_first_key(cache, arrivals[i].datagram, &hashes[hashed])) {
-            cache_prefetch_bucket(cache, hashes[hashed++]);
+    struct lookahead lookahead;
+    lookahead.count = 0;
+    for (const struct arrival *arrival = arrivals; arrival < arrivals + count; arrival++) {
+        uint16_t request_id;
+        struct span payload;
+        if (udp_parse_request(arrival->datagram, &request_id, &payload)) {
+            lookahead_add(&lookahead, worker, (struct parser){.framing = FRAMING_AUTO}, payload);
         }
     }
-    for (unsigned i = 0; i < hashed; i++) {
-        cache_prefetch_record(cache, hashes[i]);
-    }
+    lookahead_load(&lookahead, worker);
 }
 
 void service_answer(struct lane *lane, const struct arrival *arrivals, unsigned count)
 {
-    if (count > 1) {
-        prefetch(lane->service->worker->cache, arrivals, count);
-    }
     for (unsigned i = 0; i < count; i++) {
+        if (i % CACHE_PREFETCH_MAX == 0 && count - i > 1) {
+            look_ahead(lane->service->worker, &arrivals[i], MIN(count - i, CACHE_PREFETCH_MAX));
+        }
         answer(lane, &arrivals[i].route, arrivals[i].datagram);
     }
     flush_lane(lane);
