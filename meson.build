@@ -14,6 +14,7 @@ add_project_arguments(
   '-D_GNU_SOURCE',
   version_define,
   '-DRINGCACHE_TEST_HOOKS=@0@'.format(get_option('test_hooks').to_int()),
+  '-DRINGCACHE_JEMALLOC=@0@'.format((not sanitized).to_int()),
   cc.get_supported_arguments(
     '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
     '-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection',
@@ -33,11 +34,8 @@ root_include = include_directories('.')
 threads = dependency('threads')
 libm = cc.find_library('m')
 liburing = dependency('liburing', version: '>=2.3')
-# Under LTO the linker sees no call to malloc when it decides which libraries are needed.
-jemalloc = declare_dependency(
-  dependencies: dependency('jemalloc'),
-  link_args: '-Wl,--push-state,--no-as-needed,-ljemalloc,--pop-state',
-)
+# Static, since the shared library loads the C++ runtime: 1 MiB of RSS. Sanitizers have their own.
+jemalloc = sanitized ? [] : [cc.find_library('jemalloc', static: true), libm]
 xxhash = dependency('libxxhash', version: '>=0.8')
 openssl = dependency('openssl', version: '>=3.0')
 criterion = dependency('criterion', required: get_option('tests'))
@@ -46,7 +44,7 @@ subdir('core')
 subdir('proto')
 subdir('server')
 # Declared here so that it lands at the top of the build directory.
-ringcached = executable('ringcached', dependencies: server_main, install: true)
+ringcached = executable('ringcached', 'server/main.c', dependencies: server_dep, install: true)
 subdir('bench')
 subdir('tests')
 subdir('packaging')

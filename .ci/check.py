@@ -51,20 +51,20 @@ def epoll(report: Report) -> None:
         pytest(report, HOOKS, "epoll")
 
 
-def sanitized(report: Report, build: Build, backend: str) -> None:
+def sanitized(report: Report, build: Build, suites: str) -> None:
     if built(report, build):
-        meson_tests(report, build, "--no-suite=fuzz")
-        pytest(report, build, backend, "-m", "sanitize")
+        meson_tests(report, build, suites)
+        pytest(report, build, "io_uring", "-m", "sanitize")
 
 
 def asan(report: Report) -> None:
     """the Criterion suites and the tests marked `sanitize`, under ASan and UBSan"""
-    sanitized(report, ASAN, "io_uring")
+    sanitized(report, ASAN, "--no-suite=fuzz")
 
 
 def tsan(report: Report) -> None:
-    """the same under TSan"""
-    sanitized(report, TSAN, "io_uring")
+    """the engine's races and the tests marked `sanitize`, under TSan"""
+    sanitized(report, TSAN, "--suite=threads")
 
 
 def fuzz(report: Report) -> None:

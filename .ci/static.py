@@ -45,6 +45,8 @@ def tidy(report: Report) -> None:
     flags = ASAN.compile_commands()
     for source in sources("*.bpf.c"):
         flags[source] = ["-target", "bpf", "-O2", f"-I{ROOT}", *SYSTEM_HEADERS]
+    flags[ROOT / "server/datagram/xdp/absent.c"] = flags[ROOT / "server/main.c"]
+    flags[ROOT / "server/base/allocator.c"] += ["-URINGCACHE_JEMALLOC", "-DRINGCACHE_JEMALLOC"]
     unbuilt = [str(source) for source in sources("*.c") if source not in flags]
     report.record("every C file is built", not unbuilt, "\n".join(unbuilt))
     report.check_all("clang-tidy", [

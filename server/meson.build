@@ -5,10 +5,12 @@ subdir('admin')
 subdir('datagram')
 
 server_deps = [
-  core_dep, proto_dep, threads, liburing, process_deps, security_deps, admin_deps, datagram_deps,
+  core_dep, proto_dep, threads, liburing, jemalloc,
+  process_deps, security_deps, admin_deps, datagram_deps,
 ]
 server_lib = static_library('server',
   files(
+    'base/allocator.c',
     'base/backlog.c',
     'base/clock.c',
     'base/fault.c',
@@ -34,9 +36,3 @@ server_lib = static_library('server',
   dependencies: server_deps,
 )
 server_dep = declare_dependency(link_with: server_lib, dependencies: server_deps)
-
-# A sanitizer brings its own malloc.
-server_main = declare_dependency(
-  sources: sanitized ? files('main.c') : files('main.c', 'allocator.c'),
-  dependencies: sanitized ? [server_dep] : [jemalloc, server_dep],
-)

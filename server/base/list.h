@@ -50,5 +50,5 @@ static inline void list_take(struct list *to, struct list *from)
 
 /* The loop's body may remove `node`, and no other. */
 #define list_for_each(node, head)                                                       \
-    for (struct list *node = (head)->next, *following = (node)->next; (node) != (head); \
+    for (struct list *(node) = (head)->next, *following = (node)->next; (node) != (head); \
          (node) = following, following = (node)->next)

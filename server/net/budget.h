@@ -23,7 +23,7 @@ enum {
 struct budget {
     size_t limit;
     counter held;
-    size_t backlogs;     /* the part of `held` that is input */
+    size_t input;        /* the part of `held` that is requests not yet served */
     struct list holders; /* the connections that are in mid-request or mid-reply */
 };
 
@@ -50,7 +50,7 @@ static inline bool budget_is_exceeded(const struct budget *budget)
 /* Whether input has piled up, so that each receive must be limited to budget_ration(). */
 static inline bool budget_rations_input(const struct budget *budget)
 {
-    return budget->backlogs > budget->limit / 8;
+    return budget->input > budget->limit / 8;
 }
 
 /* So little that every connection could keep as much. */

@@ -28,13 +28,13 @@ static struct worker *worker_of(const struct connection *connection)
 
 /* ---- Accounting ---- */
 
-static void charge(struct connection *connection, size_t held)
+static void charge(struct connection *connection, size_t held, size_t held_input)
 {
     struct budget *budget = &worker_of(connection)->budget;
     counter_add(&budget->held, held - connection->held);
     connection->held = held;
-    budget->backlogs += (size_t)connection->backlog.capacity - connection->held_input;
-    connection->held_input = connection->backlog.capacity;
+    budget->input += held_input - connection->held_input;
+    connection->held_input = held_input;
 }
 
 static void account(struct connection *connection)
@@ -45,7 +45,10 @@ static void account(struct connection *connection)
         held += connection->wire->allocated + tls_unfinished(connection->tls);
     }
     bool midway = held > 0 || session->upload || connection->socket_full;
-    charge(connection, held + (session->task ? session->task->held : 0));
+    /* A write that waits for its partition's owner keeps a copy of its value. */
+    const struct task *task = session->task;
+    charge(connection, held + (task ? task->held : 0),
+           connection->backlog.capacity + (task && !task->endless ? task->held : 0));
 
     if (!midway) {
         list_remove(&connection->in_holders);
@@ -74,7 +77,7 @@ void connection_close(struct connection *connection, enum close_reason reason)
     observe_closed(connection, reason);
     connection->closed = true;
     backlog_keep_last(&connection->backlog, 0);
-    charge(connection, 0);
+    charge(connection, 0, 0);
     list_remove(&connection->in_holders);
     list_remove(&connection->chore.node); /* it may be queued behind long jobs */
     connection_schedule(connection);

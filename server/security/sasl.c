@@ -37,15 +37,14 @@ static int write_log(void *context, int level, const char *message)
     return SASL_OK;
 }
 
-/* The library frees the path. */
+/* Despite its type, the library neither changes nor frees the path. */
 static int find_configuration(void *context, char **path)
 {
     (void)context;
-    const char *chosen = getenv("SASL_CONF_PATH");
-    *path = strdup(chosen ? chosen
-                          : "/etc/sasl/" SERVICE ".conf:/etc/sasl:"
-                            "/etc/sasl2/" SERVICE ".conf:/etc/sasl2");
-    return *path ? SASL_OK : SASL_NOMEM;
+    char *chosen = getenv("SASL_CONF_PATH");
+    *path = chosen ? chosen
+                   : "/etc/sasl/" SERVICE ".conf:/etc/sasl:/etc/sasl2/" SERVICE ".conf:/etc/sasl2";
+    return SASL_OK;
 }
 
 /* The file is read for each login, so a change needs no signal. */

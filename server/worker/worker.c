@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "server/admin/admin.h"
+#include "server/base/allocator.h"
 #include "server/command/upload.h"
 #include "server/net/connection.h"
 #include "server/net/shed.h"
@@ -140,6 +141,9 @@ static void take_turn(struct worker *worker)
     }
     run_chores(worker);
     shed_over_budget(worker);
+    if (budget_is_short(&worker->budget)) {
+        allocator_trim();
+    }
     cache_leave(worker->cache);
 }
 

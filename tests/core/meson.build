@@ -3,11 +3,14 @@ core_driver = declare_dependency(
   dependencies: core_dep,
 )
 
-foreach suite : ['eviction', 'items', 'memory', 'model', 'race', 'snapshot']
+foreach suite : ['eviction', 'items', 'memory', 'model', 'snapshot']
   test('core_' + suite,
     executable('test_' + suite, 'test_' + suite + '.c', dependencies: [core_driver, criterion]),
     suite: 'core', timeout: 300)
 endforeach
+
+test('core_race', executable('test_race', 'test_race.c', dependencies: core_driver),
+  suite: 'threads', timeout: 300)
 
 executable('engine_bench', 'engine_bench.c', dependencies: core_driver)
 

@@ -1,5 +1,9 @@
-/* More threads than cores on one small cache, while it cleans, grows its index and sweeps. */
-#include <criterion/criterion.h>
+/*
+ * More threads than cores on one small cache, while it cleans, grows its index and sweeps. A plain
+ * program, because Criterion cannot start under ThreadSanitizer.
+ */
+#undef NDEBUG
+#include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -133,48 +137,58 @@ static struct client run_race(struct race *race)
     pthread_t threads[THREADS];
     for (unsigned i = 0; i < THREADS; i++) {
         racers[i] = (struct racer){.race = race, .id = i, .random = i * 1000003};
-        cr_assert_eq(pthread_create(&threads[i], NULL, run_racer, &racers[i]), 0);
+        int error = pthread_create(&threads[i], NULL, run_racer, &racers[i]);
+        assert(error == 0);
     }
     for (unsigned i = 0; i < THREADS; i++) {
         pthread_join(threads[i], NULL);
     }
-    cr_assert_eq(race->faults, 0);
+    assert(race->faults == 0);
 
     struct client client = client_of(race->cache, 0);
-    cr_assert_gt(client_stats(&client).partitions, 1);
-    cr_assert_gt(client_stats(&client).total_items, OPERATIONS / 10);
+    assert(client_stats(&client).partitions > 1);
+    assert(client_stats(&client).total_items > OPERATIONS / 10);
     return client;
 }
 
-Test(race, no_update_is_lost_while_records_move)
+static void no_update_is_lost_while_records_move(void)
 {
     struct race race = {.key_count = 14000};
     struct client client = run_race(&race);
-    cr_assert_eq(client_stats(&client).events.evicted, 0);
-    cr_assert_gt(client_stats(&client).items_relocated, 0);
+    assert(client_stats(&client).events.evicted == 0);
+    assert(client_stats(&client).items_relocated > 0);
     for (uint64_t id = 0; id < COUNTERS; id++) {
         struct item item;
-        cr_assert(cache_peek(client.thread, client_key(&client, id), &item));
-        cr_assert_eq(item.client_flags, race.increments[id]);
+        assert(cache_peek(client.thread, client_key(&client, id), &item));
+        assert(item.client_flags == race.increments[id]);
     }
     client_destroy(&client);
 }
 
-Test(race, no_value_is_torn_or_revived_under_eviction)
+static void no_value_is_torn_or_revived_under_eviction(void)
 {
     struct client client = run_race(&(struct race){.key_count = 1000000});
-    cr_assert_gt(client_stats(&client).events.evicted, 0);
+    assert(client_stats(&client).events.evicted > 0);
     client_destroy(&client);
 }
 
-Test(race, flushes)
+static void nor_under_flushes(void)
 {
     struct client client = run_race(&(struct race){.key_count = 1000000, .flushes = true});
     client_destroy(&client);
 }
 
-Test(race, strict_ownership)
+static void nor_under_strict_ownership(void)
 {
     struct client client = run_race(&(struct race){.key_count = 1000000, .strict = true});
     client_destroy(&client);
+}
+
+int main(void)
+{
+    no_update_is_lost_while_records_move();
+    no_value_is_torn_or_revived_under_eviction();
+    nor_under_flushes();
+    nor_under_strict_ownership();
+    return 0;
 }

@@ -125,12 +125,13 @@ def test_a_full_ring_drops_counts_and_recovers(lab):
     assert udp.call(b"mn\r\n") == b"MN\r\n"
     server.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, server.pid, os.WSTOPPED)
-    for _ in range(1500):
+    for _ in range(5000):  # On a busy machine veth drops some too, both ways.
         udp.send(b"mn\r\n")
     server.send_signal(signal.SIGCONT)
-    assert {udp.receive().payload for _ in range(1024)} == {b"MN\r\n"}
+    assert udp.receive().payload == b"MN\r\n"
+    wait_until(lambda: lab.stats()["xdp_frames_sent"] >= 1 + 1024, "a ringful is answered")
     assert lab.stats()["xdp_dropped_ring_full"] > 0
-    assert udp.call(b"get a\r\n") == b"END\r\n"
+    assert lab.udp().call(b"get a\r\n") == b"END\r\n"
 
 
 def checksum(data):

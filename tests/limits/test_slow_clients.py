@@ -1,6 +1,7 @@
 """Clients that keep moving finish, however many they are. Those that stop are timed out."""
 
 import selectors
+import signal
 import time
 
 import pytest
@@ -53,6 +54,19 @@ def test_a_thousand_writers_at_once_all_finish(full_server, size):
     exchange_all(server, [write(f"k{n}", MEGABYTE[:size]) for n in range(1000)],
                  piece=size // 2)
     assert shed_count(client) == 0
+
+
+def test_a_thousand_whole_writes_in_one_turn_keep_the_bound(full_server):
+    server, client = full_server(16)
+    sockets = [narrow_socket(server) for _ in range(1000)]
+    wait_for_stat(client, "curr_connections", 1001)
+    server.send_signal(signal.SIGSTOP)
+    for number, sock in enumerate(sockets):
+        sock.sendall(write(f"k{number}", MEGABYTE[:15000])[0])
+    server.send_signal(signal.SIGCONT)
+    for sock in sockets:
+        with sock:
+            assert sock.recv(100) == b"STORED\r\n"
 
 
 @pytest.mark.parametrize("size", [1000, 15000])
