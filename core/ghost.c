@@ -1,7 +1,5 @@
 #include "core/ghost.h"
 
-#include <string.h>
-
 enum {
     ENTRY_BITS = 16,
     NOTE_BITS = 4,
@@ -31,7 +29,7 @@ void ghost_fit(struct ghost *ghost, struct pool *pool, size_t entries)
     if (ghost->sets) {
         pool_give(pool, pool_pages(pool), ghost->sets, ghost->size, USE_GHOST);
     }
-    memset(sets, 0, size);
+    /* Not cleared, which could take milliseconds: stray bytes do no more harm than stale keys. */
     *ghost = (struct ghost){sets, size};
 }
 

@@ -4,6 +4,6 @@ core_sources = files(
   'snapshot_format.c', 'snapshot_load.c', 'snapshot_save.c', 'stats.c', 'sweep.c', 'write.c',
 )
 core_lib = static_library('core', core_sources,
-  include_directories: root_include, dependencies: [threads, libm, xxhash])
+  include_directories: root_include, dependencies: [threads, xxhash])
 core_dep = declare_dependency(
-  link_with: core_lib, include_directories: root_include, dependencies: [threads, libm, xxhash])
+  link_with: core_lib, include_directories: root_include, dependencies: [threads, xxhash])

@@ -1,33 +1,28 @@
 #include "core/policy.h"
 
-#include <math.h>
-
-/* Shares of the cache, and times in turnovers. */
-#define FILLED_SHARE 0.1F
-#define BLIND_PROBATION 0.6F
-#define MAIN_LAP_MAX 2.0F
-#define IDLE_UNIT 0.0625F /* idle level n stands for IDLE_UNIT * 2^n */
-#define IDLE_MAX 8.0F
-
-/* worth = (hits + PRIOR_HITS) / idle time ^ IDLE_EXPONENT */
-#define PRIOR_HITS 1.5F
-#define IDLE_EXPONENT 0.8F
-#define HITS_FORGOTTEN 0.2F      /* as a share, per turnover */
-#define SIZE_ADVANTAGE_MAX 16.0F /* over an item of the mean weight */
-
-/* The bar settles where this share of the main log survives a lap, which bounds the copying. */
-#define MAIN_SURVIVAL 0.7F
-#define LOG_BAR_START 12.0F
-#define LOG_BAR_MAX 32.0F
-#define LOG_PATIENCE_MIN (-1.5F)
-#define LOG_PATIENCE_MAX 3.0F
-/* How fast each adapts, in doublings per turnover. */
-#define BAR_GAIN 20.0F
-#define BAR_DRIFT 8.0F
-#define PATIENCE_GAIN 8.0F
-
-#define GHOSTS_PER_ITEM 2.0F
+/* Shares of the cache, and times in turnovers. The numbers were fitted by replaying traces. */
+#define FILLED_SHARE_MIN 0.08F
+#define FILLED_SHARE_MAX 0.8F
+#define MAIN_SHARE_MIN 0.1F
 #define GHOST_SHARE_MAX 0.015F
+#define BLIND_STAY 0.6F
+#define LAP_MAX 2.5F
+#define HITS_FORGOTTEN 0.15F /* as a share, in each turnover */
+
+/* How far a turnover's worth of each event moves the filled log's share. */
+#define UNREAD_RETURN_STEP 2.5F
+#define READ_RETURN_STEP (-6.0F)
+#define UNREAD_EVICTION_STEP (-0.02F)
+
+/* When this share of fills was evicted only lately, the cache is keeping the wrong items. */
+#define THRASHING 0.9F
+
+enum {
+    COPIES_PER_EVICTION = 8, /* in bytes for each byte */
+    DEBT_MAX = 16 << 20,
+    BLOB_COPY_COST = 256, /* only its record moves */
+    SLOW_IDLE_LEVEL = 3,  /* from here on a level takes a lap and a half */
+};
 
 static float clamp(float value, float low, float high)
 {
@@ -40,25 +35,39 @@ static float random_fraction(struct policy *policy)
     return (float)(policy->random >> 8) * 0x1p-24F;
 }
 
-/* One huge item must not throw a control far. */
+/* Capped, so that one huge item cannot throw an average far. */
 static float share_of(const struct policy *policy, float weight)
 {
     return clamp(weight / policy->turnover, 0, 0.02F);
 }
 
+static void resize_filled_log(struct policy *policy, float step, float weight)
+{
+    policy->extra_filled_share = clamp(policy->extra_filled_share + step * share_of(policy, weight),
+                                       0, FILLED_SHARE_MAX - FILLED_SHARE_MIN);
+}
+
+/* ---- Admitting ---- */
+
 struct placement policy_place_fill(struct policy *policy, uint64_t hash)
 {
     int hits = ghost_take(&policy->ghost, hash);
+    policy->returned_share += ((float)(hits >= 0) - policy->returned_share) / 32;
     if (hits < 0) {
         return (struct placement){LOG_FILLED, 0, false};
     }
-    /* Patience settles where unread and read victims are missed equally often per byte evicted. */
-    float step = PATIENCE_GAIN * share_of(policy, policy->mean_weight);
-    float unread_share = clamp(policy->unread_share, 0.1F, 0.9F);
-    step /= hits ? unread_share - 1 : unread_share;
-    policy->log_patience = clamp(policy->log_patience + step, LOG_PATIENCE_MIN, LOG_PATIENCE_MAX);
-    return (struct placement){LOG_MAIN, smaller(hits + 1, USAGE_HITS_MAX), true};
+    /* Each kind of victim pulls by how often it is missed for each byte evicted. */
+    float unread = clamp(policy->unread_share, 0.1F, 0.9F);
+    resize_filled_log(policy, hits ? READ_RETURN_STEP / (1 - unread) : UNREAD_RETURN_STEP / unread,
+                      policy->mean_weight);
+
+    /* A new set of large items would otherwise keep losing to small ones that nobody reads. */
+    bool sheltered = hits > 0 && policy->returned_share > THRASHING;
+    return (struct placement){sheltered ? LOG_BLIND : LOG_MAIN, smaller(hits + 1, USAGE_HITS_MAX),
+                              true};
 }
+
+/* ---- Choosing a log ---- */
 
 /* Negative if the log is empty. */
 static float lap_of(const struct policy *policy, const struct logs *logs, enum log_id log)
@@ -66,35 +75,27 @@ static float lap_of(const struct policy *policy, const struct logs *logs, enum l
     return (float)logs_age(logs, log) / policy->turnover;
 }
 
+static float share_in(const struct policy *policy, const struct logs *logs, enum log_id log)
+{
+    return (float)count_of(&logs->weight[log]) / policy->turnover;
+}
+
 static enum log_id choose(const struct policy *policy, const struct logs *logs)
 {
-    if (lap_of(policy, logs, LOG_MAIN) > MAIN_LAP_MAX) {
+    if (lap_of(policy, logs, LOG_MAIN) > LAP_MAX && policy->debt < DEBT_MAX / 2) {
         return LOG_MAIN;
     }
-    if (lap_of(policy, logs, LOG_BLIND) > BLIND_PROBATION) {
-        return LOG_BLIND;
-    }
-    if ((float)count_of(&logs->weight[LOG_FILLED]) > policy->turnover * FILLED_SHARE) {
+    if (lap_of(policy, logs, LOG_FILLED) > LAP_MAX) {
         return LOG_FILLED;
     }
-    if (count_of(&logs->weight[LOG_MAIN]) > 0) {
-        return LOG_MAIN;
+    if (lap_of(policy, logs, LOG_BLIND) > BLIND_STAY) {
+        return LOG_BLIND;
     }
-    return count_of(&logs->weight[LOG_BLIND]) > 0 ? LOG_BLIND : LOG_FILLED;
-}
-
-/* Level 0 means used since it was appended: halfway through the lap, on average. */
-static float idle_time(const struct policy *policy, unsigned level)
-{
-    return level ? IDLE_UNIT * (float)(1 << level) + policy->lap : policy->lap / 2;
-}
-
-/* Rounds at random, so that many short laps add up. */
-static unsigned idle_level(struct policy *policy, float time)
-{
-    unsigned level = smaller(log2_floor((uint64_t)(time / IDLE_UNIT) | 2), USAGE_IDLE_MAX);
-    float excess = time / (IDLE_UNIT * (float)(1 << level)) - 1;
-    return level + (level < USAGE_IDLE_MAX && random_fraction(policy) < excess);
+    if (share_in(policy, logs, LOG_FILLED) > FILLED_SHARE_MIN + policy->extra_filled_share) {
+        return LOG_FILLED;
+    }
+    /* A main log of a few items, all worth keeping, would go round for ever and free nothing. */
+    return share_in(policy, logs, LOG_MAIN) > MAIN_SHARE_MIN ? LOG_MAIN : LOG_BLIND;
 }
 
 enum log_id policy_choose_log(struct policy *policy, const struct logs *logs)
@@ -102,38 +103,49 @@ enum log_id policy_choose_log(struct policy *policy, const struct logs *logs)
     policy->turnover = (float)logs_weight(logs);
     enum log_id log = choose(policy, logs);
     policy->lap = lap_of(policy, logs, log);
-    policy->patience = exp2f(policy->log_patience);
-
-    /* A survivor stays for a lap of the main log, so it is judged as of halfway through that. */
-    float ahead = clamp(lap_of(policy, logs, LOG_MAIN), 0.04F, 1) / 2;
-    float bar = exp2f(LOG_BAR_START + policy->log_bar);
-    for (unsigned level = 0; level <= USAGE_IDLE_MAX; level++) {
-        float idle = idle_time(policy, level);
-        policy->allowed[level] = idle < IDLE_MAX ? bar * powf(idle + ahead, -IDLE_EXPONENT) : 0;
+    if (policy->mean_weight == 0) {
+        policy->mean_weight = policy->turnover / (float)logs->items;
     }
-    if (log != LOG_BLIND && policy->mean_weight > 0) {
-        float entries = policy->turnover * GHOSTS_PER_ITEM / policy->mean_weight;
-        ghost_fit(&policy->ghost, logs->pool,
-                  (size_t)clamp(entries, 0, policy->turnover * GHOST_SHARE_MAX / sizeof(uint16_t)));
+    if (log != LOG_BLIND) {
+        float most = policy->turnover * GHOST_SHARE_MAX / sizeof(uint16_t);
+        ghost_fit(&policy->ghost, logs->pool, smaller(logs->items, (int64_t)most));
     }
     return log;
 }
 
-static void adapt(struct policy *policy, enum log_id log, float weight, unsigned hits, bool kept)
+/* ---- Judging an item ---- */
+
+/* The more hits for its size, the more laps an item may go unread. */
+static bool has_earned_a_lap(const struct policy *policy, uint32_t usage, float weight)
 {
-    float share = share_of(policy, weight);
-    float step = 0;
-    if (log == LOG_MAIN) {
-        step = BAR_GAIN * (MAIN_SURVIVAL - (float)kept);
-    } else if (!kept) {
-        /* Without this, a high bar would keep the main log still, and so keep itself. */
-        step = BAR_DRIFT;
-    }
-    policy->log_bar =
-        clamp(policy->log_bar + share * step, -LOG_BAR_START, LOG_BAR_MAX - LOG_BAR_START);
-    if (!kept) {
-        policy->unread_share += 4 * share * ((float)!hits - policy->unread_share);
-    }
+    static const float worth_needed[USAGE_IDLE_MAX] = {1, 2.6F, 4.6F, 7, 9.5F, 12, 15};
+    unsigned hits = usage_hits(usage);
+    float worth = hits ? 0.35F + 0.75F * (float)hits : 0.7F;
+    return usage_idle(usage) < USAGE_IDLE_MAX &&
+           worth * policy->mean_weight >= worth_needed[usage_idle(usage)] * weight;
+}
+
+/* Rounds at random, so that fractions add up. A slow lap counts as several. */
+static uint32_t one_lap_older(struct policy *policy, uint32_t usage)
+{
+    unsigned hits = usage_hits(usage);
+    hits -= hits > 1 && random_fraction(policy) < HITS_FORGOTTEN * policy->lap * (float)hits;
+    float laps = clamp(policy->lap, 1, USAGE_IDLE_MAX);
+    float levels = usage_idle(usage) < SLOW_IDLE_LEVEL ? laps : laps / 1.5F;
+    unsigned idle = usage_idle(usage) + (unsigned)(levels + random_fraction(policy));
+    return usage_with(usage, hits, smaller(idle, USAGE_IDLE_MAX));
+}
+
+static void pay_debt(struct policy *policy, int64_t weight)
+{
+    policy->debt = larger(policy->debt - COPIES_PER_EVICTION * weight, 0);
+}
+
+static void remember_victim(struct policy *policy, uint64_t hash, float weight, unsigned hits)
+{
+    resize_filled_log(policy, hits ? 0 : UNREAD_EVICTION_STEP, weight);
+    policy->unread_share += 4 * share_of(policy, weight) * ((float)!hits - policy->unread_share);
+    ghost_add(&policy->ghost, hash, hits);
 }
 
 bool policy_keeps(struct policy *policy, enum log_id log, uint64_t hash, int64_t weight,
@@ -141,24 +153,20 @@ bool policy_keeps(struct policy *policy, enum log_id log, uint64_t hash, int64_t
 {
     unsigned hits = usage_hits(*usage);
     if (log == LOG_BLIND && !hits) {
+        pay_debt(policy, weight);
         return false;
     }
-    float size = (float)weight;
-    if (log != LOG_MAIN || policy->mean_weight == 0) {
-        float pull =
-            policy->mean_weight > 0 ? clamp(16 * size / policy->turnover, 0x1p-8F, 0.25F) : 1;
-        policy->mean_weight += (size - policy->mean_weight) * pull;
+    if (log != LOG_MAIN) {
+        float pull = clamp(16 * (float)weight / policy->turnover, 0x1p-8F, 0.25F);
+        policy->mean_weight += ((float)weight - policy->mean_weight) * pull;
     }
-    unsigned level = usage_idle(*usage);
-    float worth = hits ? (float)hits + PRIOR_HITS : PRIOR_HITS * policy->patience;
-    float least = policy->mean_weight / SIZE_ADVANTAGE_MAX;
-    bool kept = (size > least ? size : least) < worth * policy->allowed[level];
-    adapt(policy, log, size, hits, kept);
-    if (!kept) {
-        ghost_add(&policy->ghost, hash, hits);
+    /* The debt bounds how long writes wait while a run of popular items is copied. */
+    if (policy->debt >= DEBT_MAX || !has_earned_a_lap(policy, *usage, (float)weight)) {
+        pay_debt(policy, weight);
+        remember_victim(policy, hash, (float)weight, hits);
         return false;
     }
-    hits -= hits > 1 && random_fraction(policy) < HITS_FORGOTTEN * policy->lap * (float)hits;
-    *usage = usage_with(*usage, hits, idle_level(policy, idle_time(policy, level)));
+    policy->debt += weight < CACHE_BLOB_MIN ? weight : BLOB_COPY_COST;
+    *usage = one_lap_older(policy, *usage);
     return true;
 }

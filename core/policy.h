@@ -9,19 +9,21 @@
 #include "core/ghost.h"
 #include "core/segment.h"
 
+/* Start it zeroed. */
 struct policy {
     struct ghost ghost;
-    float log_bar;      /* log2 of the weight that an item of unit worth may have */
-    float log_patience; /* log2 of a factor on the worth of items that were never read */
-    float mean_weight;  /* of recent new items; 0 before the first is judged */
-    float unread_share; /* of recently evicted bytes */
+    float extra_filled_share; /* what the filled log has earned, beyond its least share */
+    int64_t debt;             /* copying that evictions have not paid for, in bytes */
     uint32_t random;
+
+    /* Moving averages. */
+    float mean_weight;    /* of new items; 0 until a log is first chosen */
+    float unread_share;   /* of evicted bytes, those that were never read */
+    float returned_share; /* of fills, those that the ghost knew */
 
     /* Worked out each time that a log is chosen. */
     float turnover; /* in bytes */
     float lap;      /* how long ago the log's oldest records were appended */
-    float patience;
-    float allowed[USAGE_IDLE_MAX + 1]; /* weight per unit of worth, by idle level */
 };
 
 struct placement {
@@ -33,7 +35,7 @@ struct placement {
 /* For a key that is stored after a miss. */
 struct placement policy_place_fill(struct policy *policy, uint64_t hash);
 
-/* The logs hold something. */
+/* The logs hold something, and so does the one that is chosen. */
 enum log_id policy_choose_log(struct policy *policy, const struct logs *logs);
 
 /* Judges the oldest record of a log. If it is to move to the main log, updates `*usage` for it. */

@@ -7,6 +7,7 @@ static void reset(struct logs *logs)
         logs->open[log] = NULL;
         count_set(&logs->weight[log], 0);
     }
+    logs->items = 0;
     memset(logs->bins, 0, sizeof logs->bins);
     atomic_store_explicit(&logs->filled_bins, 0, memory_order_relaxed);
     logs->expiry_due = NO_EXPIRY_DUE;

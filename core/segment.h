@@ -40,6 +40,7 @@ TAILQ_HEAD(segment_queue, segment);
 struct logs {
     /* What each write touches comes first. */
     int64_t clock; /* bytes ever admitted under new keys: the time that eviction uses */
+    int64_t items;
     shared_count weight[LOG_COUNT]; /* of live items, blobs included */
     struct segment *open[LOG_COUNT];
 
