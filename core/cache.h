@@ -88,10 +88,7 @@ bool cache_peek(struct cache_thread *thread, const struct key *key, struct item 
  */
 enum cache_status cache_begin(struct cache_thread *thread, const struct key *key,
                               const struct item **current);
-/*
- * Stores the draft under the transaction's key; on CACHE_OK `*stored` is its view. A draft that
- * has already expired only removes the current item, though it still gets a token and a view.
- */
+/* Stores the draft under the transaction's key; on CACHE_OK `*stored` is its view. */
 enum cache_status cache_put(struct cache_thread *thread, const struct item_draft *draft,
                             const struct item **stored);
 /* These need a current item. */

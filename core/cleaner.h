@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "core/engine.h"
+#include "core/partition.h"
 
 /* Cleans for at most one slice, until the pool has `room`. False if it could not take a step. */
 bool cleaner_make_room(struct cache_thread *thread, struct partition *held, int64_t room);
@@ -26,9 +26,12 @@ static inline bool cleaner_is_needed(const struct cache *cache)
     return count_of(&cache->pool.room) < cleaner_goal(cache);
 }
 
-/* A segment that is mostly holes is cheaper to compact than new memory is to fault in. */
+/* What was flushed, or is mostly holes, is cheaper to reuse than new memory is to fault in. */
 static inline bool cleaner_has_easy_work(const struct partition *held)
 {
+    if (partition_has_flushed(held)) {
+        return true;
+    }
     return held->cleaning.victim ? !held->cleaning.evicting
                                  : logs_emptiest_bin(&held->logs) >= HOLE_BINS * 3 / 4;
 }

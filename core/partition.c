@@ -77,6 +77,7 @@ void partition_remove(struct cache_thread *thread, struct partition *partition,
     thread_view(thread, record, &item);
     table_remove(at, hash);
     logs_kill(&partition->logs, record);
+    partition->logs.items--;
     tally_item(thread, &item, record_size(record), -1);
     count_departure(thread, &item, record_usage(record), why);
     if (item.blob) {
@@ -110,6 +111,7 @@ static void discard_records(struct cache_thread *thread, struct segment *segment
             struct item item;
             thread_view(thread, record, &item);
             tally_item(thread, &item, record_size(record), -1);
+            count_departure(thread, &item, record_usage(record), DEPART_EXPIRED);
             if (item.blob) {
                 blob_unstore(item.blob);
                 effort -= BLOB_EFFORT;
@@ -123,7 +125,8 @@ void partition_discard_flushed(struct cache_thread *thread, struct partition *pa
     struct segment *segment = TAILQ_FIRST(&partition->logs.flushed);
     if (partition->index.dropped) {
         index_dismantle(&partition->index);
-    } else if (segment) {
+    }
+    if (segment) {
         discard_records(thread, segment);
         if (segment->start == segment->end) {
             logs_release_flushed(&partition->logs);

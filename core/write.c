@@ -256,6 +256,7 @@ static void commit(struct cache_thread *thread, struct record *record, uint32_t 
     } else {
         table_insert(&transaction->probe, transaction->key->hash, reference);
         partition->logs.clock += record_weight(record);
+        partition->logs.items++;
     }
     if (old_blob && blob != old_blob) {
         blob_unstore(old_blob);
@@ -316,9 +317,6 @@ static enum cache_status store(struct cache_thread *thread, const struct item_dr
     write_record(record, header, transaction->key, draft, cas);
     commit(thread, record, size, draft->blob);
     count_add(&thread->tally.ghost_hits, placement.remembered);
-    if (has_expired(draft->expiry, thread->now)) {
-        cache_remove(thread);
-    }
     return CACHE_OK;
 }
 

@@ -149,7 +149,7 @@ static void read_extras(enum shape shape, struct span extras, struct request *re
 /* Framing cannot be trusted after a malformed request, so the connection ends. */
 static size_t give_up(struct span input, enum outcome outcome, struct request *request)
 {
-    request->command = COMMAND_QUIT;
+    request->command = COMMAND_ABORT;
     request->outcome = outcome;
     return input.len;
 }

@@ -28,7 +28,7 @@ enum {
 
 /*
  * Parses one request from the front of `input`, which must not be empty, and returns the bytes
- * used, or 0 if it needs more of them. Bad input is a request too: COMMAND_REPLY or COMMAND_QUIT.
+ * used, or 0 if it needs more of them. Bad input is a request too: COMMAND_REPLY or COMMAND_ABORT.
  * A caller short of memory passes a `hold_max` below PARSER_HOLD_MAX, down to PARSER_LINE_MAX, and
  * get lines and values are then streamed from that size.
  */

@@ -36,6 +36,7 @@ enum command {
 
     COMMAND_REPLY, /* nothing to do but answer with `outcome`: no-ops, version and bad input */
     COMMAND_QUIT,  /* the same, then close */
+    COMMAND_ABORT, /* the same, because the input makes no sense */
     COMMAND_FLUSH,
     COMMAND_STATS,    /* `words` holds the arguments */
     COMMAND_OPERATOR, /* any other text line, whole, in `words` */
@@ -128,7 +129,7 @@ struct request {
     uint8_t command; /* enum command */
     uint8_t dialect; /* enum dialect */
     uint8_t mode;    /* enum store_mode */
-    uint8_t outcome; /* enum outcome, for COMMAND_REPLY and COMMAND_QUIT */
+    uint8_t outcome; /* enum outcome, for COMMAND_REPLY, COMMAND_QUIT and COMMAND_ABORT */
     uint8_t key_len;
     uint8_t opcode;   /* binary */
     uint32_t options; /* enum request_option */

@@ -336,7 +336,7 @@ static void parse_unlisted(struct span line, size_t line_len, struct request *re
     /* A browser can be made to post commands; hanging up on its first line defeats that. */
     struct span last = words_last(line);
     if (last.bytes > line.bytes && last.len >= 5 && memcmp(last.bytes, "HTTP/", 5) == 0) {
-        request->command = COMMAND_QUIT;
+        request->command = COMMAND_ABORT;
         request->outcome = OUTCOME_SILENCE;
         return;
     }
@@ -356,7 +356,7 @@ size_t text_parse(struct parser *parser, struct span input, size_t hold_max,
         return 0;
     }
     if (!newline && !is_get) {
-        request->command = COMMAND_QUIT;
+        request->command = COMMAND_ABORT;
         request->outcome = OUTCOME_SILENCE;
         return input.len;
     }
