@@ -49,6 +49,6 @@ static inline void list_take(struct list *to, struct list *from)
 }
 
 /* The loop's body may remove `node`, and no other. */
-#define list_for_each(node, head)                                                       \
-    for (struct list *(node) = (head)->next, *following = (node)->next; (node) != (head); \
+#define list_for_each(node, head)                                                          \
+    for (struct list * (node) = (head)->next, *following = (node)->next; (node) != (head); \
          (node) = following, following = (node)->next)

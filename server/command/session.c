@@ -37,6 +37,7 @@ void session_init(struct session *session, struct worker *worker, struct chore *
         .worker = worker,
         .driver = driver,
         .parser.framing = framings[protocol],
+        .hold_max = PARSER_HOLD_MAX,
         .output = {.stash = &worker->stash, .limit = ALLOWANCE_MAX},
         .fd = fd,
         .logged_in = worker->server->realm == NULL,
@@ -138,8 +139,9 @@ static enum outcome flush_cache(struct worker *worker, const struct request *req
 
 void session_run(struct session *session, const struct request *request, struct blob *upload)
 {
-    if (request->command == COMMAND_QUIT) {
+    if (request->command == COMMAND_QUIT || request->command == COMMAND_ABORT) {
         session_answer(session, request, request->outcome);
+        session->aborted = request->command == COMMAND_ABORT;
         session->ended = true;
     } else if (!session->logged_in || request->command >= COMMAND_SASL_LIST) {
         login_serve(session, request);
@@ -162,13 +164,12 @@ void session_run(struct session *session, const struct request *request, struct 
 __attribute__((flatten)) static unsigned parse_batch(struct session *session, struct span input,
                                                      struct slot *batch, unsigned max)
 {
-    size_t hold_max = MIN(session->output.limit, PARSER_HOLD_MAX);
     unsigned count = 0;
     for (size_t used = 0; used < input.len && count < max;) {
         struct slot *slot = &batch[count];
         struct request *request = &slot->request;
         struct span rest = {input.bytes + used, input.len - used};
-        size_t len = parser_next(&session->parser, rest, hold_max, request);
+        size_t len = parser_next(&session->parser, rest, session->hold_max, request);
         if (len == 0) {
             break;
         }

@@ -31,8 +31,9 @@ struct session {
     struct worker *worker;
     struct chore *driver; /* scheduled when the session can go on after SESSION_WAITING */
     struct parser parser;
-    struct output output; /* its limit also bounds the input that the parser may ask to hold */
-    size_t older_output;  /* its length when session_serve() was called */
+    size_t hold_max; /* the most input that may wait for the rest of its request */
+    struct output output;
+    size_t older_output; /* its length when session_serve() was called */
     struct task *task;
     struct upload *upload;
     struct login *login; /* an exchange in progress */
@@ -42,6 +43,7 @@ struct session {
     bool waiting;
     bool has_uploaded; /* so it is unlikely to stall in the next upload */
     bool ended;        /* set it to close once the output is sent */
+    bool aborted;      /* it ended over bad input */
 };
 
 /* Why session_serve() returned. */

@@ -192,6 +192,9 @@ static void serve(struct connection *connection, struct span *input)
     uint64_t turn_end = counter_read(&worker->counters.bytes_written) + TURN_BYTES_MAX;
     while (!is_held_back(connection)) {
         session->output.limit = budget_allowance(&worker->budget);
+        /* A value that is longer than this goes into the cache's memory as it comes. */
+        size_t share = MAX(connection_receive_max(connection, PARSER_HOLD_MAX), ALLOWANCE_MIN);
+        session->hold_max = MIN(share, session->output.limit);
         connection->state = session_serve(session, input);
         flush_if_large(connection);
         if (connection->state != SESSION_OUTPUT_FULL || connection->closed ||
@@ -336,7 +339,7 @@ static void close_when_sent(struct connection *connection)
         tls_finish(connection->tls);
     }
     if (connection->session.output.len == 0 && connection->wire->len == 0) {
-        connection_close(connection, CLOSE_NORMAL);
+        connection_close(connection, connection->session.aborted ? CLOSE_ERROR : CLOSE_NORMAL);
     }
 }
 

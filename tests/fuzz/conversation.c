@@ -144,6 +144,7 @@ struct replies converse(const struct config *config, struct login_realm *realm, 
     session_init(&conversation.session, server->workers, &conversation.driver, -1,
                  config->protocol);
     conversation.session.output.limit = delivery.output_limit;
+    conversation.session.hold_max = MIN(delivery.output_limit, PARSER_HOLD_MAX);
 
     replies.ended = play(&conversation);
     hang_up(&conversation);
