@@ -24,6 +24,10 @@ add_project_arguments(
 if get_option('optimization') != '0' and not sanitized
   add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
 endif
+if cc.get_id() == 'gcc'
+  # Otherwise a copy of a key becomes `rep movs`, which takes longer to start than memcpy to finish.
+  add_project_arguments(cc.get_supported_arguments('-mstringop-strategy=libcall'), language: 'c')
+endif
 if get_option('fuzzers')
   # Coverage for all code; each fuzz target links libFuzzer itself.
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')

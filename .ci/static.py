@@ -12,6 +12,7 @@ from report import ROOT, Report, run
 NICE = ("nice", "-n", "19")
 SYSTEM_HEADERS = ("-idirafter", "/usr/include",
                   "-idirafter", f"/usr/include/{sysconfig.get_config_var('MULTIARCH')}")
+X86_ONLY = ("-fcf-protection", "-mstringop-strategy=libcall")
 SHELL_SCRIPTS = ("dev", ".ci/run", "packaging/build-deb", "packaging/docker-entrypoint")
 
 
@@ -66,7 +67,7 @@ def aarch64(report: Report) -> None:
         return
     # Nothing is linked, so the libraries' headers for this machine will do.
     report.check_all("aarch64", [
-        [*NICE, "aarch64-linux-gnu-gcc", *(word for word in arguments if word != "-fcf-protection"),
+        [*NICE, "aarch64-linux-gnu-gcc", *(word for word in arguments if word not in X86_ONLY),
          *SYSTEM_HEADERS, "-O0", "-U_FORTIFY_SOURCE", "-c", source, "-o", "/dev/null"]
         for source, arguments in HOOKS.compile_commands().items()
         if not source.is_relative_to(ROOT / "tests")

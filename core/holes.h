@@ -48,16 +48,14 @@ static inline struct hole *shelf_row(const struct holes *holes, uint32_t size)
     return holes->shelf[size / RECORD_ALIGN % (1 << SHELF_ROW_BITS)];
 }
 
-/* False if there is no hole of this size. */
-static inline bool holes_take(struct holes *holes, uint32_t size, uint32_t *reference)
+/* NULL if there is no hole of this size. Setting its size to 0 takes it. */
+static inline struct hole *holes_find(const struct holes *holes, uint32_t size)
 {
     struct hole *row = shelf_row(holes, size);
     for (unsigned i = 0; i < SHELF_ROW_LEN; i++) {
         if (row[i].size == size) {
-            row[i].size = 0;
-            *reference = row[i].reference;
-            return true;
+            return &row[i];
         }
     }
-    return false;
+    return NULL;
 }

@@ -93,6 +93,17 @@ enum cache_status cache_blob_create(struct cache_thread *thread, uint32_t len, s
 
 /* ---- Transactions ---- */
 
+/* An overwrite would otherwise wait for each of these in turn. */
+static void prefetch_overwrite(const struct partition *partition, const struct record *old)
+{
+    __builtin_prefetch(segment_of(&partition->logs, old), 1);
+    const struct hole *hole = holes_find(&partition->holes, record_size(old));
+    if (hole) {
+        const struct record *place = index_record(&partition->index, hole->reference);
+        __builtin_prefetch(segment_of(&partition->logs, place), 1);
+    }
+}
+
 enum cache_status cache_begin(struct cache_thread *thread, const struct key *key,
                               const struct item **current)
 {
@@ -116,6 +127,7 @@ enum cache_status cache_begin(struct cache_thread *thread, const struct key *key
     transaction->key = key;
     transaction->record = record;
     if (record) {
+        prefetch_overwrite(partition, record);
         thread_view(thread, record, &transaction->view);
     }
     *current = record ? &transaction->view : NULL;
@@ -272,11 +284,12 @@ static void commit(struct cache_thread *thread, struct record *record, uint32_t 
 static struct record *fill_hole(struct partition *partition, uint32_t size, int64_t weight,
                                 cache_time expiry)
 {
-    uint32_t reference;
-    if (!holes_take(&partition->holes, size, &reference)) {
+    struct hole *hole = holes_find(&partition->holes, size);
+    if (!hole) {
         return NULL;
     }
-    struct record *record = index_record(&partition->index, reference);
+    hole->size = 0;
+    struct record *record = index_record(&partition->index, hole->reference);
     struct segment *segment = segment_of(&partition->logs, record);
     if (record < segment_record(segment, segment->start)) {
         return NULL; /* the cleaner has passed it */

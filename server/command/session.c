@@ -19,9 +19,6 @@ enum {
 
 struct slot {
     uint64_t hash;
-    /* Where to go on from, if the batch stops after this request. */
-    size_t end;
-    struct parser parser;
     struct request request;
 };
 
@@ -161,25 +158,24 @@ void session_run(struct session *session, const struct request *request, struct 
 
 /* ---- Batches ---- */
 
-__attribute__((flatten)) static unsigned parse_batch(struct session *session, struct span input,
+__attribute__((flatten)) static unsigned parse_batch(struct session *session, struct span *input,
                                                      struct slot *batch, unsigned max)
 {
+    struct span rest = *input;
     unsigned count = 0;
-    for (size_t used = 0; used < input.len && count < max;) {
-        struct slot *slot = &batch[count];
-        struct request *request = &slot->request;
-        struct span rest = {input.bytes + used, input.len - used};
+    while (rest.len > 0 && count < max) {
+        struct request *request = &batch[count].request;
         size_t len = parser_next(&session->parser, rest, session->hold_max, request);
         if (len == 0) {
             break;
         }
         count++;
-        slot->end = used += len;
-        slot->parser = session->parser;
+        rest = (struct span){rest.bytes + len, rest.len - len};
         if (request->options & OPTION_VALUE_PENDING) {
             break;
         }
     }
+    *input = rest;
     return count;
 }
 
@@ -214,7 +210,9 @@ static void serve_slot(struct session *session, const struct slot *slot)
 static unsigned serve_batch(struct session *session, struct span *input, unsigned max)
 {
     struct slot batch[BATCH_MAX];
-    unsigned count = parse_batch(session, *input, batch, max);
+    const struct parser parser_before = session->parser;
+    const struct span input_before = *input;
+    unsigned count = parse_batch(session, input, batch, max);
     if (count == 0) {
         return 0;
     }
@@ -226,9 +224,12 @@ static unsigned serve_batch(struct session *session, struct span *input, unsigne
     } while (served < count && !session->task && !session->ended && !session->output.failed &&
              !output_is_full(&session->output));
 
-    const struct slot *last = &batch[served - 1];
-    session->parser = last->parser;
-    *input = (struct span){input->bytes + last->end, input->len - last->end};
+    if (served < count) {
+        /* Finding the place again is cheaper than noting it after every request. */
+        session->parser = parser_before;
+        *input = input_before;
+        parse_batch(session, input, batch, served);
+    }
     return served;
 }
 
