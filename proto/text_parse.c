@@ -345,9 +345,36 @@ static void parse_unlisted(struct span line, size_t line_len, struct request *re
     request->words = line;
 }
 
+/* Most lines are a get of one key, which needs none of the checks. Returns 0 for any other line. */
+static size_t parse_single_get(struct span input, struct request *request)
+{
+    const size_t name_len = sizeof "get " - 1;
+    if (input.len < name_len || memcmp(input.bytes, "get ", name_len) != 0) {
+        return 0;
+    }
+    const char *end = input.bytes + input.len;
+    const char *stop = find_separator(input.bytes + name_len, end);
+    if (stop == end || *stop != '\n') {
+        return 0;
+    }
+    struct span key = line_until(input.bytes + name_len, stop);
+    if (key.len == 0 || key.len > PROTO_KEY_MAX) {
+        return 0;
+    }
+    request->command = COMMAND_GET;
+    request->options = GET | OPTION_LAST_KEY;
+    request->key = key.bytes;
+    request->key_len = (uint8_t)key.len;
+    return stop + 1 - input.bytes;
+}
+
 size_t text_parse(struct parser *parser, struct span input, size_t hold_max,
                   struct request *request)
 {
+    size_t get_len = parse_single_get(input, request);
+    if (get_len > 0) {
+        return get_len;
+    }
     size_t name_len = 0;
     const struct text_command *row = find_command(input, &name_len);
     const char *newline = memchr(input.bytes, '\n', input.len);
