@@ -8,6 +8,7 @@
 enum {
     BUCKETS_AHEAD = 3, /* few keys lie further from home */
     RECORDS_MAX = 2 * CACHE_PREFETCH_MAX,
+    RECORD_BYTES_MAX = 1024, /* beyond this, the processor's own prefetcher does as well */
 };
 
 void cache_prefetch_bucket(const struct cache_thread *thread, uint64_t hash)
@@ -63,5 +64,11 @@ void cache_prefetch(const struct cache_thread *thread, const uint64_t *hashes, u
     for (const char **record = records; record < end; record++) {
         __builtin_prefetch(*record + CACHE_LINE);
         __builtin_prefetch(*record + 2 * CACHE_LINE);
+    }
+    for (const char **record = records; record < end; record++) {
+        unsigned size = smaller(record_size((const struct record *)*record), RECORD_BYTES_MAX);
+        for (unsigned at = 3 * CACHE_LINE; at < size; at += CACHE_LINE) {
+            __builtin_prefetch(*record + at);
+        }
     }
 }
