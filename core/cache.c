@@ -161,13 +161,20 @@ static void advance_flush(struct cache *cache, cache_time now, const cache_time 
 void cache_enter(struct cache_thread *thread, cache_time now)
 {
     thread->now = now;
-    epoch_enter(&thread->cache->pool.epochs, thread->reader);
+    if (!thread->keeps_views) {
+        epoch_enter(&thread->cache->pool.epochs, thread->reader);
+    }
     advance_flush(thread->cache, now, NULL);
 }
 
 void cache_leave(struct cache_thread *thread)
 {
     epoch_leave(thread->reader);
+}
+
+void cache_keep_views(struct cache_thread *thread, bool keep)
+{
+    thread->keeps_views = keep;
 }
 
 void cache_flush(struct cache_thread *thread, cache_time when)

@@ -54,6 +54,8 @@ struct cache_thread *cache_thread(struct cache *cache, unsigned index);
 /* Entering again without leaving is allowed: it ends all views and lets memory be reused. */
 void cache_enter(struct cache_thread *thread, cache_time now);
 void cache_leave(struct cache_thread *thread);
+/* While this is on, nothing but leaving ends a view. Keep it short: no memory is reused meanwhile. */
+void cache_keep_views(struct cache_thread *thread, bool keep);
 
 /*
  * Does one short slice of the upkeep of the thread's own partitions. Call it about ten times a

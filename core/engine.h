@@ -74,6 +74,7 @@ struct cache_thread {
     struct epoch_reader *reader;
     unsigned id;
     cache_time now;
+    bool keeps_views;
     struct transaction transaction;
     struct partition *helping; /* where this thread last began to clean */
     unsigned next_to_maintain; /* counts through its own partitions */
@@ -114,7 +115,9 @@ static inline struct partition *partition_of(const struct cache *cache, uint64_t
 /* Ends the thread's views, so that what it has itself retired can be reused. */
 static inline void thread_refresh(struct cache_thread *thread)
 {
-    epoch_refresh(&thread->cache->pool.epochs, thread->reader);
+    if (!thread->keeps_views) {
+        epoch_refresh(&thread->cache->pool.epochs, thread->reader);
+    }
 }
 
 static inline uint16_t *miss_entry(struct cache_thread *thread, uint64_t hash)

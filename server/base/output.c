@@ -8,8 +8,8 @@
 
 enum {
     CHUNK_SIZE = 14 * 1024, /* jemalloc's largest small class */
-    /* What follows a blob is usually one line, and then another blob or the end. */
-    CHUNK_SIZE_AFTER_BLOB = 1024,
+    /* What follows an attached value is usually one line, and then another or the end. */
+    CHUNK_SIZE_AFTER_VALUE = 1024,
     STASH_MAX = 64,
 };
 
@@ -42,24 +42,31 @@ void chunk_stash_clear(struct chunk_stash *stash)
     }
 }
 
-char *output_grow(struct output *output, size_t room)
+/* `previous` is NULL only if the queue is empty. */
+static struct chunk *insert_chunk(struct output *output, struct chunk *previous, size_t size)
 {
-    if (output->len == 0) {
-        output_clear(output);
-    }
-    bool after_blob = output->tail && output->tail->blob;
-    size_t usual = after_blob ? CHUNK_SIZE_AFTER_BLOB : MIN(output->limit, CHUNK_SIZE);
-    size_t size = MAX(usual, sizeof(struct chunk) + room);
     struct chunk *chunk = output->failed ? NULL : take_chunk(output->stash, size);
     if (!chunk) {
         output->failed = true;
         return NULL;
     }
-    *chunk = (struct chunk){.capacity = size - sizeof *chunk};
-    *(output->tail ? &output->tail->next : &output->head) = chunk;
-    output->tail = chunk;
+    struct chunk **link = previous ? &previous->next : &output->head;
+    *chunk = (struct chunk){.next = *link, .capacity = size - sizeof *chunk};
+    *link = chunk;
+    output->tail = chunk->next ? output->tail : chunk;
     output->allocated += size;
-    return chunk->bytes;
+    return chunk;
+}
+
+char *output_grow(struct output *output, size_t room)
+{
+    if (output->len == 0) {
+        output_clear(output);
+    }
+    bool after_value = output->tail && output->tail->attached.len > 0;
+    size_t usual = after_value ? CHUNK_SIZE_AFTER_VALUE : MIN(output->limit, CHUNK_SIZE);
+    struct chunk *chunk = insert_chunk(output, output->tail, MAX(usual, sizeof *chunk + room));
+    return chunk ? chunk->bytes : NULL;
 }
 
 void output_append(struct output *output, const void *bytes, size_t len)
@@ -70,15 +77,34 @@ void output_append(struct output *output, const void *bytes, size_t len)
     }
 }
 
-void output_append_blob(struct output *output, struct blob *blob, struct span value)
+void output_attach(struct output *output, struct span value, struct blob *blob)
 {
-    if (output_reserve(output, 0)) {
+    if (!output_reserve(output, 0)) {
+        return;
+    }
+    output->tail->attached = value;
+    output->tail->blob = blob;
+    output->len += value.len;
+    if (blob) {
         blob_retain(blob);
-        output->tail->blob = blob;
-        output->tail->blob_rest = value;
-        output->len += value.len;
         output->blobs++;
     }
+}
+
+void output_copy_borrowed(struct output *output)
+{
+    for (struct chunk *chunk = output->head; chunk && !output->failed; chunk = chunk->next) {
+        struct span value = chunk->attached;
+        struct chunk *copy = value.len > 0 && !chunk->blob
+                                 ? insert_chunk(output, chunk, sizeof *copy + value.len)
+                                 : NULL;
+        if (copy) {
+            memcpy(copy->bytes, value.bytes, value.len);
+            copy->end = value.len;
+            chunk->attached.len = 0;
+        }
+    }
+    output_consume(output, 0); /* the first chunk may have nothing left */
 }
 
 static struct span own_bytes(const struct chunk *chunk)
@@ -90,14 +116,14 @@ struct span output_front(const struct output *output, struct blob **blob)
 {
     struct span own = own_bytes(output->head);
     *blob = own.len > 0 ? NULL : output->head->blob;
-    return own.len > 0 ? own : output->head->blob_rest;
+    return own.len > 0 ? own : output->head->attached;
 }
 
 size_t output_gather(const struct output *output, struct iovec *pieces, size_t max)
 {
     size_t count = 0;
     for (const struct chunk *chunk = output->head; chunk && count < max; chunk = chunk->next) {
-        const struct span parts[] = {own_bytes(chunk), chunk->blob_rest};
+        const struct span parts[] = {own_bytes(chunk), chunk->attached};
         for (size_t i = 0; i < 2 && count < max; i++) {
             if (parts[i].len > 0) {
                 pieces[count++] = (struct iovec){(void *)parts[i].bytes, parts[i].len};
@@ -133,13 +159,13 @@ void output_consume(struct output *output, size_t len)
             return;
         }
         len -= own;
-        if (len < chunk->blob_rest.len) {
+        if (len < chunk->attached.len) {
             chunk->start = chunk->end;
-            chunk->blob_rest.bytes += len;
-            chunk->blob_rest.len -= len;
+            chunk->attached.bytes += len;
+            chunk->attached.len -= len;
             return;
         }
-        len -= chunk->blob_rest.len;
+        len -= chunk->attached.len;
         drop_head(output);
     }
 }

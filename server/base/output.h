@@ -1,7 +1,8 @@
 /*
- * Bytes waiting to be sent: a queue of chunks, each followed by at most one blob, which is not
- * copied. Queued bytes never move, so the kernel may read them while more are added. An empty
- * queue holds no memory. Start one zeroed but for `limit` and `stash`; it belongs to one thread.
+ * Bytes waiting to be sent: a queue of chunks, each followed by at most one attached value,
+ * which is not copied. Queued bytes never move, so the kernel may read them while more are added.
+ * An empty queue holds no memory. Start one zeroed but for `limit` and `stash`; it belongs to one
+ * thread.
  */
 #pragma once
 
@@ -13,8 +14,8 @@
 
 struct chunk {
     struct chunk *next;
-    struct blob *blob;
-    struct span blob_rest;
+    struct span attached;
+    struct blob *blob; /* holds `attached`, unless that is borrowed */
     uint32_t start;
     uint32_t end;
     uint32_t capacity;
@@ -51,7 +52,7 @@ __attribute__((noinline)) char *output_grow(struct output *output, size_t room);
 static inline char *output_reserve(struct output *output, size_t room)
 {
     struct chunk *tail = output->tail;
-    bool fits = tail && tail->capacity - tail->end >= room && !tail->blob;
+    bool fits = tail && tail->capacity - tail->end >= room && tail->attached.len == 0;
     return fits ? tail->bytes + tail->end : output_grow(output, room);
 }
 
@@ -63,8 +64,12 @@ static inline void output_commit(struct output *output, const char *end)
 }
 
 void output_append(struct output *output, const void *bytes, size_t len);
-/* Retains `blob`, which holds `value`, until that is consumed. */
-void output_append_blob(struct output *output, struct blob *blob, struct span value);
+/*
+ * Retains `blob`, which holds `value`, until that is consumed. With no blob the value is borrowed:
+ * it must last until output_copy_borrowed(), and the kernel must not be left reading it.
+ */
+void output_attach(struct output *output, struct span value, struct blob *blob);
+void output_copy_borrowed(struct output *output);
 
 /* The first contiguous piece of a queue that is not empty, and the blob it lies in, or NULL. */
 struct span output_front(const struct output *output, struct blob **blob);

@@ -14,7 +14,8 @@
 
 enum {
     BATCH_MAX = CACHE_PREFETCH_MAX,
-    BATCHES_PER_TIMING = 61, /* a prime, so as not to fall in step with a client's pattern */
+    BORROWED_VALUE_MIN = 2048, /* a shorter one costs less to copy than to send as a piece */
+    BATCHES_PER_TIMING = 61,   /* a prime, so as not to fall in step with a client's pattern */
 };
 
 struct slot {
@@ -36,6 +37,7 @@ void session_init(struct session *session, struct worker *worker, struct chore *
         .parser.framing = framings[protocol],
         .hold_max = PARSER_HOLD_MAX,
         .output = {.stash = &worker->stash, .limit = ALLOWANCE_MAX},
+        .borrows_from = SIZE_MAX,
         .fd = fd,
         .logged_in = worker->server->realm == NULL,
     };
@@ -55,14 +57,19 @@ void session_destroy(struct session *session)
 
 /* ---- Replies ---- */
 
-__attribute__((noinline)) static void reply_with_blob(struct output *output,
-                                                      const struct request *request,
-                                                      const struct result *result,
-                                                      struct blob *blob)
+__attribute__((noinline)) static void reply_without_copying(struct session *session,
+                                                            const struct operation *operation)
 {
+    struct output *output = &session->output;
+    const struct request *request = operation->request;
+    const struct result *result = &operation->result;
+    if (!operation->blob) {
+        session->has_borrowed = true;
+        cache_keep_views(session->worker->cache, true);
+    }
     char text[REPLY_HEAD_MAX];
     output_append(output, text, reply_head(text, request, result) - text);
-    output_append_blob(output, blob, (struct span){result->value, result->value_len});
+    output_attach(output, (struct span){result->value, result->value_len}, operation->blob);
     size_t tail_len = reply_tail(text, request, result) - text;
     if (tail_len > 0) {
         output_append(output, text, tail_len);
@@ -89,11 +96,27 @@ void session_answer(struct session *session, const struct request *request, enum
     session_reply(session, request, &(struct result){.outcome = outcome});
 }
 
+/* Under a task the value is a forwarded write's copy, which is about to be freed. */
+static bool is_worth_borrowing(const struct session *session, const struct result *result)
+{
+    return result->value && result->value_len >= BORROWED_VALUE_MIN &&
+           session->output.len + result->value_len > session->borrows_from && !session->task;
+}
+
+void session_end_borrowing(struct session *session)
+{
+    if (session->has_borrowed) {
+        output_copy_borrowed(&session->output);
+        cache_keep_views(session->worker->cache, false);
+        session->has_borrowed = false;
+    }
+}
+
 void session_complete(struct session *session, const struct operation *operation)
 {
     struct worker *worker = session->worker;
-    if (operation->blob) {
-        reply_with_blob(&session->output, operation->request, &operation->result, operation->blob);
+    if (operation->blob || is_worth_borrowing(session, &operation->result)) {
+        reply_without_copying(session, operation);
     } else {
         session_reply(session, operation->request, &operation->result);
     }

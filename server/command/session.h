@@ -34,6 +34,7 @@ struct session {
     size_t hold_max; /* the most input that may wait for the rest of its request */
     struct output output;
     size_t older_output; /* its length when session_serve() was called */
+    size_t borrows_from; /* output past this length may point into the cache */
     struct task *task;
     struct upload *upload;
     struct login *login; /* an exchange in progress */
@@ -41,6 +42,7 @@ struct session {
     bool datagram;       /* the whole reply must be known before any of it is sent */
     bool logged_in;
     bool waiting;
+    bool has_borrowed;
     bool has_uploaded; /* so it is unlikely to stall in the next upload */
     bool ended;        /* set it to close once the output is sent */
     bool aborted;      /* it ended over bad input */
@@ -61,6 +63,12 @@ void session_destroy(struct session *session);
 
 /* Serves from the front of `input`, which may be empty, and advances it past what was used. */
 enum session_state session_serve(struct session *session, struct span *input);
+
+/*
+ * A driver that lowers `borrows_from` must call this after session_serve(), once it has sent what
+ * it can at once. What is left of the output then no longer points into the cache.
+ */
+void session_end_borrowing(struct session *session);
 
 /* ---- For commands ---- */
 

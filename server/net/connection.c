@@ -147,9 +147,14 @@ static void send_once(struct connection *connection)
     }
 }
 
+static bool can_send_now(const struct connection *connection)
+{
+    return !connection->sending && !connection->socket_full;
+}
+
 void connection_flush(struct connection *connection)
 {
-    while (!connection->sending && !connection->socket_full && fill_wire(connection)) {
+    while (can_send_now(connection) && fill_wire(connection)) {
         send_once(connection);
     }
 }
@@ -177,11 +182,11 @@ static bool is_held_back(struct connection *connection)
         return false;
     }
     struct pollfd socket = {.fd = connection->session.fd, .events = POLLOUT};
-    if (!connection->sending && !connection->socket_full) {
+    if (can_send_now(connection)) {
         connection->socket_full = poll(&socket, 1, 0) == 0;
     }
     connection->state = SESSION_OUTPUT_FULL;
-    return connection->sending || connection->socket_full || budget_is_exceeded(budget);
+    return !can_send_now(connection) || budget_is_exceeded(budget);
 }
 
 /* Serves for as long as the socket takes the replies and it is this connection's turn. */
@@ -195,8 +200,10 @@ static void serve(struct connection *connection, struct span *input)
         /* A value that is longer than this goes into the cache's memory as it comes. */
         size_t share = MAX(connection_receive_max(connection, PARSER_HOLD_MAX), ALLOWANCE_MIN);
         session->hold_max = MIN(share, session->output.limit);
+        session->borrows_from = can_send_now(connection) ? BATCHED_SEND_MAX : SIZE_MAX;
         connection->state = session_serve(session, input);
         flush_if_large(connection);
+        session_end_borrowing(session);
         if (connection->state != SESSION_OUTPUT_FULL || connection->closed ||
             output_is_full(&session->output)) {
             return;
@@ -367,7 +374,7 @@ static void advance(struct chore *chore)
 
     account(connection);
     /* Otherwise the backend schedules it when the socket has taken something. */
-    bool socket_ready = !connection->sending && !connection->socket_full;
+    bool socket_ready = can_send_now(connection);
     bool can_serve = connection->state == SESSION_YIELDED ||
                      (connection->state == SESSION_OUTPUT_FULL && socket_ready);
     if (can_serve && connection->session.task) {

@@ -56,6 +56,15 @@ def test_a_thousand_writers_at_once_all_finish(full_server, size):
     assert shed_count(client) == 0
 
 
+@pytest.mark.sanitize
+def test_a_reply_that_backs_up_keeps_the_values_that_it_found(start_server):
+    """Values of a few KiB are sent from the cache's own memory, which each overwrite reuses."""
+    server = start_server("-m", 8)
+    versions = [noise(6000, seed) for seed in range(600)]
+    pairs = [pair for value in versions for pair in (write("k", value), read("k", value, 3))]
+    exchange_all(server, [[b"".join(side) for side in zip(*pairs)]])
+
+
 def test_a_thousand_whole_writes_in_one_turn_keep_the_bound(full_server):
     server, client = full_server(16)
     sockets = [narrow_socket(server) for _ in range(1000)]
