@@ -6,6 +6,7 @@
 #define MAIN_SHARE_MIN 0.1F
 #define GHOST_SHARE_MAX 0.015F
 #define BLIND_STAY 0.6F
+#define BLIND_STAY_LONG 0.85F /* while most of the main log goes unread */
 #define LAP_MAX 2.5F
 #define HITS_FORGOTTEN 0.15F /* as a share, in each turnover */
 
@@ -88,7 +89,8 @@ static enum log_id choose(const struct policy *policy, const struct logs *logs)
     if (lap_of(policy, logs, LOG_FILLED) > LAP_MAX) {
         return LOG_FILLED;
     }
-    if (lap_of(policy, logs, LOG_BLIND) > BLIND_STAY) {
+    float blind_stay = policy->main_read_share < 0.5F ? BLIND_STAY_LONG : BLIND_STAY;
+    if (lap_of(policy, logs, LOG_BLIND) > blind_stay) {
         return LOG_BLIND;
     }
     if (share_in(policy, logs, LOG_FILLED) > FILLED_SHARE_MIN + policy->extra_filled_share) {
@@ -156,9 +158,11 @@ bool policy_keeps(struct policy *policy, enum log_id log, uint64_t hash, int64_t
         pay_debt(policy, weight);
         return false;
     }
-    if (log != LOG_MAIN) {
-        float pull = clamp(16 * (float)weight / policy->turnover, 0x1p-8F, 0.25F);
-        policy->mean_weight += ((float)weight - policy->mean_weight) * pull;
+    float pull = 16 * share_of(policy, (float)weight);
+    if (log == LOG_MAIN) {
+        policy->main_read_share += ((float)!usage_idle(*usage) - policy->main_read_share) * pull;
+    } else {
+        policy->mean_weight += ((float)weight - policy->mean_weight) * clamp(pull, 0x1p-8F, 0.25F);
     }
     /* The debt bounds how long writes wait while a run of popular items is copied. */
     if (policy->debt >= DEBT_MAX || !has_earned_a_lap(policy, *usage, (float)weight)) {

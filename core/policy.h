@@ -17,9 +17,10 @@ struct policy {
     uint32_t random;
 
     /* Moving averages. */
-    float mean_weight;    /* of new items; 0 until a log is first chosen */
-    float unread_share;   /* of evicted bytes, those that were never read */
-    float returned_share; /* of fills, those that the ghost knew */
+    float mean_weight;     /* of new items; 0 until a log is first chosen */
+    float unread_share;    /* of evicted bytes, those that were never read */
+    float main_read_share; /* of the main log's bytes, those read in their last lap */
+    float returned_share;  /* of fills, those that the ghost knew */
 
     /* Worked out each time that a log is chosen. */
     float turnover; /* in bytes */

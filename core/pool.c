@@ -10,6 +10,11 @@ enum {
     RECLAIM_MAX = 512
 };
 
+/* Our libraries take more memory than memcached's, yet the same -m must fit the same container. */
+enum {
+    WITHHELD_MAX = 2 << 20
+};
+
 static size_t largest_limit(unsigned segment_heaps)
 {
     return segment_heaps * (SEGMENT_HEAP_SIZE / 8 * 7);
@@ -72,12 +77,15 @@ bool pool_set_limit(struct pool *pool, size_t limit)
     if (limit > largest_limit(pool->heap_count - 1)) {
         return false;
     }
+    int64_t withheld = smaller(limit / 32, WITHHELD_MAX);
+    limit -= withheld;
     int64_t segment = (int64_t)1 << pool->heaps[1].unit_shift;
     int64_t reserve = smaller(pool->min_slack + limit / 1024, limit / 8);
 
     pthread_mutex_lock(&pool->lock);
     count_add(&pool->room, (int64_t)limit - count_of(&pool->limit));
     count_set(&pool->limit, limit);
+    pool->withheld = withheld;
     count_set(&pool->reserve, reserve);
     count_set(&pool->headroom, 2 * reserve + segment);
     pool->ceiling = larger(pool->ceiling, limit);

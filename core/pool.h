@@ -51,6 +51,7 @@ struct pool {
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
     shared_count used[USE_COUNT];
     shared_count spare;
+    int64_t withheld;  /* of the limit that was asked for; `limit` is the rest */
     int64_t ceiling;   /* the limit in force: it follows a lowered limit as memory is freed */
     int64_t min_slack; /* the least reserve, which depends on the size and number of segments */
     struct retired *oldest_retired;

@@ -42,7 +42,7 @@ static struct cache_memory_stats gather_memory(const struct pool *pool)
     pthread_mutex_t *lock = (pthread_mutex_t *)&pool->lock;
     pthread_mutex_lock(lock);
     struct cache_memory_stats memory = {
-        .limit = count_of(&pool->limit),
+        .limit = count_of(&pool->limit) + pool->withheld,
         .segments = count_of(&pool->used[USE_SEGMENTS]),
         .index = count_of(&pool->used[USE_INDEX]),
         .ghost = count_of(&pool->used[USE_GHOST]),

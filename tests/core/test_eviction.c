@@ -115,6 +115,18 @@ Test(eviction, sessions_outlast_half_a_cache_of_writes)
     expect_at_least(99, percent_present(sessions));
 }
 
+Test(eviction, sessions_stay_longer_than_items_that_were_read_once)
+{
+    struct keys batches[40];
+    for (unsigned i = 0; i < 40; i++) {
+        batches[i] = write_blind(new_keys(CAPACITY / 10, LEN));
+        if (i >= 6) {
+            expect_at_least(99, percent_present(batches[i - 6]));
+            loop_over(batches[i - 6], 1);
+        }
+    }
+}
+
 /* Each session is read once, half a cache of writes later; look-aside misses make half of those. */
 static uint64_t percent_of_sessions_found(bool miss_first)
 {
