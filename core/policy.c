@@ -11,7 +11,7 @@
 #define HITS_FORGOTTEN 0.15F /* as a share, in each turnover */
 
 /* How far a turnover's worth of each event moves the filled log's share. */
-#define UNREAD_RETURN_STEP 2.5F
+#define UNREAD_RETURN_STEP 3.0F
 #define READ_RETURN_STEP (-6.0F)
 #define UNREAD_EVICTION_STEP (-0.02F)
 
@@ -97,7 +97,10 @@ static enum log_id choose(const struct policy *policy, const struct logs *logs)
         return LOG_FILLED;
     }
     /* A main log of a few items, all worth keeping, would go round for ever and free nothing. */
-    return share_in(policy, logs, LOG_MAIN) > MAIN_SHARE_MIN ? LOG_MAIN : LOG_BLIND;
+    if (share_in(policy, logs, LOG_MAIN) > MAIN_SHARE_MIN) {
+        return LOG_MAIN;
+    }
+    return share_in(policy, logs, LOG_FILLED) > FILLED_SHARE_MIN ? LOG_FILLED : LOG_BLIND;
 }
 
 enum log_id policy_choose_log(struct policy *policy, const struct logs *logs)

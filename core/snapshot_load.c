@@ -17,7 +17,7 @@
 enum {
     BATCH = 16,
     SMALL_ITEM_MAX = SNAPSHOT_ENTRY_MAX + CACHE_KEY_MAX + CACHE_BLOB_MIN,
-    ITEM_OVERHEAD = 23, /* a low estimate of header and index: eviction deals with any excess */
+    ITEM_OVERHEAD = 25, /* an estimate of header and index: eviction deals with any excess */
 };
 
 struct reader {
@@ -158,7 +158,9 @@ struct loader {
 /* Gives the room to the highest ranks. Within a rank the oldest items, which come first, lose. */
 static void share_out(struct loader *loader, const struct snapshot_header *header)
 {
-    int64_t room = count_of(&loader->thread->cache->pool.limit);
+    const struct cache *cache = loader->thread->cache;
+    int64_t open_segments = (int64_t)partition_count(cache) << cache->partitions->logs.shift;
+    int64_t room = count_of(&cache->pool.limit) - count_of(&cache->pool.headroom) - open_segments;
     for (int rank = SNAPSHOT_RANKS - 1; rank >= 0; rank--) {
         int64_t needed = header->ranks[rank].bytes + header->ranks[rank].items * ITEM_OVERHEAD;
         loader->excess[rank] = larger(needed - room, 0);

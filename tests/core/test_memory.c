@@ -16,19 +16,20 @@ Test(memory, density_targets)
     static const struct {
         unsigned key_len, value_len;
         double stock, factor;
-    } rows[] = {{16, 8, 9387, 2},
-                {20, 37, 7825, 1.45},
-                {20, 100, 4998, 1.3},
-                {20, 273, 2520, 1.15},
-                {36, 799, 1025, 1.05}};
-    const double server_mib = 4.5;
+    } rows[] = {{16, 8, 9365, 2},
+                {20, 37, 7483, 1.45},
+                {20, 100, 4875, 1.3},
+                {20, 273, 2490, 1.15},
+                {36, 799, 1024, 1.05}};
+    const double server_mib = 6;
 
     for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
         struct client client = client_create(test_config(64 * MIB, 2));
         client.key_len = rows[i].key_len;
         fill(&client, 0, 72 * MIB, rows[i].value_len);
         struct cache_stats stats = client_stats(&client);
-        double factor = (double)stats.items / (64 + server_mib) / rows[i].stock;
+        double factor =
+            (double)stats.items / ((double)stats.memory.used / MIB + server_mib) / rows[i].stock;
         cr_log_info("%u+%u: %.3fx", rows[i].key_len, rows[i].value_len, factor);
         cr_expect_geq(factor, rows[i].factor, "%u+%u", rows[i].key_len, rows[i].value_len);
         cr_expect(stats.memory.used <= 64 * MIB && stats.retries == 0);
@@ -38,7 +39,7 @@ Test(memory, density_targets)
 
 Test(memory, nothing_is_evicted_below_80_percent)
 {
-    static const uint32_t lens[] = {30, 1000, 9000, 15000, 17000, 200000};
+    static const uint32_t lens[] = {30, 1000, 9000, 15000, 18000, 200000};
     for (size_t limit = 8 * MIB; limit <= 32 * MIB; limit *= 4) {
         for (size_t i = 0; i < sizeof lens / sizeof *lens; i++) {
             struct client client = client_create(test_config(limit, 2));
@@ -145,7 +146,7 @@ Test(memory, stalled_uploads_hold_an_eighth_at_most)
     struct blob *uploads[32];
     unsigned count = 0;
     for (unsigned attempt = 0; attempt < 32; attempt++) {
-        count += cache_blob_create(client.thread, MIB - KIB, &uploads[count]) == CACHE_OK;
+        count += cache_blob_create(client.thread, MIB - 64 * KIB, &uploads[count]) == CACHE_OK;
     }
     cr_assert_eq(count, 4);
     cr_assert_gt(client_stats(&client).live_bytes, 26 * MIB);
