@@ -98,7 +98,7 @@ static bool build(struct cache *cache)
         thread->id = i;
         thread->now = config->now;
     }
-    return true;
+    return !config->prefault || pool_start_prefaulting(&cache->pool);
 }
 
 struct cache *cache_create(const struct cache_config *config)

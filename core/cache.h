@@ -34,6 +34,7 @@ struct cache_config {
     bool strict_ownership; /* only a partition's owner may write to it */
     bool evict;            /* false: refuse writes when full */
     bool issue_cas;        /* false: every token is 0 */
+    bool prefault;         /* start a thread that readies memory while the cache grows */
     double class_factor;   /* memcached's -f and -n, which shape the class labels */
     unsigned class_min;
     cache_time now;
@@ -54,7 +55,8 @@ struct cache_thread *cache_thread(struct cache *cache, unsigned index);
 /* Entering again without leaving is allowed: it ends all views and lets memory be reused. */
 void cache_enter(struct cache_thread *thread, cache_time now);
 void cache_leave(struct cache_thread *thread);
-/* While this is on, nothing but leaving ends a view. Keep it short: no memory is reused meanwhile. */
+/* While this is on, nothing but leaving ends a view. Keep it short: no memory is reused meanwhile.
+ */
 void cache_keep_views(struct cache_thread *thread, bool keep);
 
 /*

@@ -180,15 +180,18 @@ size_t heap_trim(struct heap *heap, size_t size)
     return size;
 }
 
+bool heap_has_huge(const struct heap *heap)
+{
+    uint32_t len = HUGE_PAGE >> heap->unit_shift;
+    return heap->frontier >= len * 7 / 8 && heap->frontier + 2 * len <= heap->units &&
+           heap->free_bytes[RUN_COLD] <= bytes_in(heap, heap->frontier) / 4;
+}
+
 void *heap_take_huge(struct heap *heap)
 {
     uint32_t len = HUGE_PAGE >> heap->unit_shift;
     uint32_t gap_start = heap->frontier;
     uint32_t first = (gap_start + len - 1) & -len;
-    if (gap_start < len * 7 / 8 || first + len > heap->units ||
-        heap->free_bytes[RUN_COLD] > bytes_in(heap, gap_start) / 4) {
-        return NULL;
-    }
     heap->frontier = first + len;
     void *start = claim(heap, first, len);
     if (first > gap_start) {

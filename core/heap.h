@@ -46,7 +46,9 @@ void heap_give(struct heap *heap, void *start, size_t size);
 /* Turns one warm run, or `size` bytes of it, cold. Returns the bytes released. */
 size_t heap_trim(struct heap *heap, size_t size);
 
-/* Takes an aligned HUGE_PAGE of cold memory; NULL if the heap is too small or too sparse for it. */
+/* False if the heap is too small or too sparse for a huge page. */
+bool heap_has_huge(const struct heap *heap);
+/* Takes an aligned HUGE_PAGE of cold memory. */
 void *heap_take_huge(struct heap *heap);
 /* Makes that memory resident, as one page if the kernel agrees. Needs no lock. */
 void heap_fault_huge(void *start);

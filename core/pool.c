@@ -1,5 +1,6 @@
 #include "core/pool.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -42,6 +43,7 @@ static void give(struct pool *pool, struct heap *heap, void *start, size_t size)
 bool pool_init(struct pool *pool, const struct pool_shape *shape)
 {
     pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->running_low, NULL);
     pool->min_slack = (int64_t)(1 + shape->partitions / 4) << shape->segment_shift;
     pool->epochs.readers = aligned_alloc(CACHE_LINE, shape->threads * sizeof(struct epoch_reader));
     pool->heaps = calloc(1 + shape->segment_heaps, sizeof *pool->heaps);
@@ -64,11 +66,13 @@ bool pool_init(struct pool *pool, const struct pool_shape *shape)
 
 void pool_destroy(struct pool *pool)
 {
+    pool_stop_prefaulting(pool);
     for (unsigned i = 0; i < pool->heap_count; i++) {
         heap_destroy(&pool->heaps[i]);
     }
     free(pool->heaps);
     free(pool->epochs.readers);
+    pthread_cond_destroy(&pool->running_low);
     pthread_mutex_destroy(&pool->lock);
 }
 
@@ -135,23 +139,74 @@ static bool trim(struct pool *pool, int64_t size)
     }
 }
 
+/* ---- Huge pages ---- */
+
 /* Only while memory is plentiful: near the limit, a huge page would soon be split again. */
-static void add_huge_page(struct pool *pool, struct heap *heap, enum pool_use use)
+static bool may_add_huge_page(const struct pool *pool, const struct heap *heap)
 {
     int64_t resident = total_used(pool) + count_of(&pool->spare);
-    if (resident + 2 * HUGE_PAGE > pool->ceiling) {
-        return;
-    }
+    return resident + 2 * HUGE_PAGE <= pool->ceiling && heap_has_huge(heap);
+}
+
+static void add_huge_page(struct pool *pool, struct heap *heap)
+{
+    enum pool_use use = heap == pool_pages(pool) ? USE_INDEX : USE_SEGMENTS;
     void *start = heap_take_huge(heap);
-    if (start) {
-        charge(pool, use, HUGE_PAGE);
-        pthread_mutex_unlock(&pool->lock);
-        heap_fault_huge(start);
+    charge(pool, use, HUGE_PAGE);
+    pthread_mutex_unlock(&pool->lock);
+    heap_fault_huge(start);
+    pthread_mutex_lock(&pool->lock);
+    charge(pool, use, -HUGE_PAGE);
+    give(pool, heap, start, HUGE_PAGE);
+}
+
+static bool is_running_low(const struct pool *pool, const struct heap *heap)
+{
+    return heap->free_bytes[RUN_WARM] < 2 * HUGE_PAGE && may_add_huge_page(pool, heap);
+}
+
+static void *supply(void *argument)
+{
+    struct pool *pool = argument;
+    pthread_setname_np(pthread_self(), "prefault");
+    pthread_mutex_lock(&pool->lock);
+    while (pool->prefaults) {
+        struct heap *heap = pool->heaps;
+        while (heap < pool->heaps + pool->heap_count && !is_running_low(pool, heap)) {
+            heap++;
+        }
+        if (heap < pool->heaps + pool->heap_count) {
+            add_huge_page(pool, heap);
+        } else {
+            pthread_cond_wait(&pool->running_low, &pool->lock);
+        }
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+bool pool_start_prefaulting(struct pool *pool)
+{
+    pool->prefaults = true;
+    errno = pthread_create(&pool->supplier, NULL, supply, pool);
+    if (errno != 0) {
+        pool->prefaults = false;
+    }
+    return errno == 0;
+}
+
+void pool_stop_prefaulting(struct pool *pool)
+{
+    if (pool->prefaults) {
         pthread_mutex_lock(&pool->lock);
-        charge(pool, use, -HUGE_PAGE);
-        give(pool, heap, start, HUGE_PAGE);
+        pool->prefaults = false;
+        pthread_cond_signal(&pool->running_low);
+        pthread_mutex_unlock(&pool->lock);
+        pthread_join(pool->supplier, NULL);
     }
 }
+
+/* ---- Taking and giving ---- */
 
 static bool may_take(const struct pool *pool, int64_t size, enum pool_claim claim)
 {
@@ -175,8 +230,8 @@ void *pool_take(struct pool *pool, struct heap *heap, size_t size, enum pool_use
     pthread_mutex_lock(&pool->lock);
     reclaim(pool);
     void *start = may_take(pool, size, claim) ? take_warm(pool, heap, size) : NULL;
-    if (!start && size <= HUGE_PAGE / 2) {
-        add_huge_page(pool, heap, use);
+    if (!start && size <= HUGE_PAGE / 2 && may_add_huge_page(pool, heap)) {
+        add_huge_page(pool, heap);
     }
     if (!start && may_take(pool, size, claim)) {
         start = take_warm(pool, heap, size);
@@ -186,6 +241,9 @@ void *pool_take(struct pool *pool, struct heap *heap, size_t size, enum pool_use
     }
     if (start) {
         charge(pool, use, size);
+    }
+    if (is_running_low(pool, heap)) {
+        pthread_cond_signal(&pool->running_low);
     }
     pthread_mutex_unlock(&pool->lock);
     return start;

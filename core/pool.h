@@ -58,6 +58,10 @@ struct pool {
     struct retired *newest_retired;
     struct heap *heaps; /* the first holds pages, for tables and blobs; the rest hold segments */
     unsigned heap_count;
+
+    bool prefaults;
+    pthread_t supplier;
+    pthread_cond_t running_low;
 };
 
 /* A segment heap spans all that a 32-bit reference can reach. */
@@ -75,6 +79,13 @@ struct pool_shape {
 bool pool_init(struct pool *pool, const struct pool_shape *shape);
 void pool_destroy(struct pool *pool);
 bool pool_set_limit(struct pool *pool, size_t limit);
+
+/*
+ * Has a thread make memory resident a few MiB ahead of need. In a virtual machine the first touch
+ * of a huge page can take milliseconds, which a writer should not spend. For the creator's thread.
+ */
+bool pool_start_prefaulting(struct pool *pool);
+void pool_stop_prefaulting(struct pool *pool);
 
 static inline struct heap *pool_pages(const struct pool *pool)
 {

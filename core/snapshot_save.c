@@ -199,6 +199,7 @@ bool snapshot_save(struct cache *cache, const struct snapshot_options *options)
         return false;
     }
     snapshot_report(options, SNAPSHOT_INFO, "saving the cache to %s", options->path);
+    pool_stop_prefaulting(&cache->pool);
     /* Entering applies a flush that has come due. */
     cache_enter(&cache->threads[0], options->now);
     cache_leave(&cache->threads[0]);

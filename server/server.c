@@ -29,6 +29,7 @@ static struct cache *create_cache(struct server *server)
         .strict_ownership = config->ownership == OWNERSHIP_STRICT,
         .evict = config->evict,
         .issue_cas = config->issue_cas,
+        .prefault = true,
         .class_factor = config->class_factor,
         .class_min = config->class_min,
         .now = server->clock.started,
