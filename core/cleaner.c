@@ -4,7 +4,7 @@
 #include "core/partition.h"
 
 enum {
-    STEPS_PER_SLICE = 48,
+    STEPS_PER_SLICE = 32,
     /* Above this share of the limit in live data, compaction copies too much for what it frees. */
     CROWDED_PERCENT = 88,
     WORTHWHILE_BIN_IF_CROWDED = HOLE_BINS / 2,

@@ -4,7 +4,7 @@
 #include "core/sweep.h"
 
 enum {
-    DISCARDS_PER_SLICE = 96
+    DISCARDS_PER_SLICE = 32
 };
 
 static void estimate_age(const struct cache_thread *thread, struct partition *partition)
