@@ -74,9 +74,8 @@ enum {
     CACHE_PREFETCH_MAX = 32
 };
 
-/* Hints: that these keys are about to be looked up, or that one is about to be inserted. */
+/* A hint that these keys are about to be looked up or written. */
 void cache_prefetch(const struct cache_thread *thread, const uint64_t *hashes, unsigned count);
-void cache_prefetch_bucket(const struct cache_thread *thread, uint64_t hash);
 
 /* Finds a live item and counts the access. The view shows the item as it was just before. */
 bool cache_get(struct cache_thread *thread, const struct key *key, struct item *item);

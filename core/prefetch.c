@@ -11,15 +11,6 @@ enum {
     RECORD_BYTES_MAX = 1024, /* beyond this, the processor's own prefetcher does as well */
 };
 
-void cache_prefetch_bucket(const struct cache_thread *thread, uint64_t hash)
-{
-    struct probe probe;
-    if (index_home(&partition_of(thread->cache, hash)->index, hash, &probe)) {
-        __builtin_prefetch(probe.bucket);
-        __builtin_prefetch(probe.bucket + 1);
-    }
-}
-
 /* Adds the records whose tags match to `records`, up to `end`. */
 static const char **find_candidates(const struct index *index, uint64_t hash, struct probe probe,
                                     const char **records, const char **end)

@@ -15,7 +15,7 @@
 #include "core/snapshot_format.h"
 
 enum {
-    BATCH = 16,
+    BATCH = CACHE_PREFETCH_MAX,
     SMALL_ITEM_MAX = SNAPSHOT_ENTRY_MAX + CACHE_KEY_MAX + CACHE_BLOB_MIN,
     ITEM_OVERHEAD = 25, /* an estimate of header and index: eviction deals with any excess */
 };
@@ -210,6 +210,11 @@ static void store(struct loader *loader, const struct pending *pending)
 
 static void store_batch(struct loader *loader)
 {
+    uint64_t hashes[BATCH];
+    for (unsigned i = 0; i < loader->batched; i++) {
+        hashes[i] = loader->batch[i].key.hash;
+    }
+    cache_prefetch(loader->thread, hashes, loader->batched);
     for (unsigned i = 0; i < loader->batched; i++) {
         store(loader, &loader->batch[i]);
     }
@@ -264,7 +269,6 @@ static bool load_item(struct loader *loader, struct reader *reader)
         return false;
     }
     item->value = consume(reader, item->value_len);
-    cache_prefetch_bucket(loader->thread, pending.key.hash);
     loader->batch[loader->batched++] = pending;
     return true;
 }
