@@ -99,18 +99,28 @@ static void publish(struct index *index, struct directory *directory)
                           memory_order_release);
 }
 
-static bool start(struct index *index)
+bool index_start(struct index *index, int64_t entries)
 {
-    struct table *table = table_create(index, 1, index->partition_bits, CLAIM_CLIENT);
-    if (!table) {
-        return false;
+    unsigned depth = 0;
+    while (blocks_for(entries >> depth) > TABLE_BLOCKS_MAX) {
+        depth++;
     }
-    struct directory *directory = directory_create(index, 0);
+    struct directory *directory = directory_create(index, depth);
     if (!directory) {
-        node_discard(index, &table->retired);
         return false;
     }
-    link_table(index, directory, 0, table);
+    for (size_t i = 0; i < (size_t)1 << depth; i++) {
+        struct table *table = table_create(index, blocks_for(entries >> depth),
+                                           index->partition_bits + depth, CLAIM_CLIENT);
+        if (!table) {
+            while (i-- > 0) {
+                node_discard(index, link_target(link_at(directory, i)));
+            }
+            node_discard(index, &directory->retired);
+            return false;
+        }
+        link_table(index, directory, i, table);
+    }
     publish(index, directory);
     return true;
 }
@@ -206,7 +216,7 @@ static unsigned grown_blocks(const struct index *index, const struct table *tabl
 bool index_prepare_insert(struct index *index, uint64_t hash, struct probe *probe)
 {
     if (!index_home(index, hash, probe)) {
-        return start(index) && index_home(index, hash, probe);
+        return index_start(index, 0) && index_home(index, hash, probe);
     }
     if (!load_reaches(probe->table, LOAD_GROW)) {
         return true;

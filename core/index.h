@@ -120,6 +120,9 @@ static inline void index_seek(const struct index *index, uint64_t hash, const st
     }
 }
 
+/* Gives an empty index room for `entries`. False if that needs unavailable memory. */
+bool index_start(struct index *index, int64_t entries);
+
 /* Readies the key's table for table_insert() at `probe`. False if that needs unavailable memory. */
 bool index_prepare_insert(struct index *index, uint64_t hash, struct probe *probe);
 

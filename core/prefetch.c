@@ -46,8 +46,12 @@ void cache_prefetch(const struct cache_thread *thread, const uint64_t *hashes, u
     const char *records[RECORDS_MAX];
     const char **end = records;
     for (unsigned i = 0; i < count; i++) {
+        const char **first = end;
         end = find_candidates(&partition_of(cache, hashes[i])->index, hashes[i], probes[i], end,
                               records + RECORDS_MAX);
+        if (end == first) {
+            __builtin_prefetch(probes[i].table); /* an insert counts itself there */
+        }
     }
     for (const char **record = records; record < end; record++) {
         __builtin_prefetch(*record);

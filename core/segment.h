@@ -16,7 +16,8 @@ enum log_id {
 };
 
 enum {
-    HOLE_BINS = 32
+    HOLE_BINS = 32,
+    APPEND_AHEAD = 512, /* bytes of a log that are prefetched */
 };
 #define NO_EXPIRY_DUE UINT32_MAX
 
@@ -105,7 +106,10 @@ static inline struct record *logs_append(struct logs *logs, enum log_id log, uin
     struct segment *segment = logs->open[log];
     struct record *record = segment_record(segment, segment->end);
     segment->end += size;
-    __builtin_prefetch(segment->bytes + segment->end + 4 * CACHE_LINE, 1);
+    /* Taking a partition waits for all earlier stores, so the next ones must not miss. */
+    for (uint32_t at = 0; at < size && at < APPEND_AHEAD; at += CACHE_LINE) {
+        __builtin_prefetch(segment->bytes + segment->end + APPEND_AHEAD - at, 1);
+    }
     count_add(&logs->weight[log], weight);
     logs_note_expiry(logs, segment, expiry);
     return record;

@@ -155,17 +155,24 @@ struct loader {
     } batch[BATCH];
 };
 
-/* Gives the room to the highest ranks. Within a rank the oldest items, which come first, lose. */
-static void share_out(struct loader *loader, const struct snapshot_header *header)
+/*
+ * Gives the room to the highest ranks. Within a rank the oldest items, which come first, lose.
+ * Returns about how many items will fit.
+ */
+static int64_t share_out(struct loader *loader, const struct snapshot_header *header)
 {
     const struct cache *cache = loader->thread->cache;
     int64_t open_segments = (int64_t)partition_count(cache) << cache->partitions->logs.shift;
     int64_t room = count_of(&cache->pool.limit) - count_of(&cache->pool.headroom) - open_segments;
+    int64_t items = 0;
     for (int rank = SNAPSHOT_RANKS - 1; rank >= 0; rank--) {
         int64_t needed = header->ranks[rank].bytes + header->ranks[rank].items * ITEM_OVERHEAD;
         loader->excess[rank] = larger(needed - room, 0);
+        items += needed > room ? room / (needed / header->ranks[rank].items + 1)
+                               : header->ranks[rank].items;
         room = larger(room - needed, 0);
     }
+    return items;
 }
 
 static bool is_wanted(struct loader *loader, const struct item *item, unsigned rank)
@@ -286,7 +293,10 @@ static void load(struct cache *cache, struct reader *reader)
 
     bool sound = !read_header(reader, &header);
     cache->last_cas = header.last_cas;
-    share_out(&loader, &header);
+    int64_t share = share_out(&loader, &header) / partition_count(cache);
+    for (unsigned i = 0; share > 0 && i < partition_count(cache); i++) {
+        index_start(&cache->partitions[i].index, share); /* or else it grows as usual */
+    }
     while (sound && !at_end(reader) && !has_expired(header.pending_flush, options->now)) {
         sound = load_item(&loader, reader);
     }
