@@ -65,6 +65,7 @@
     X(curr_items, GAUGE, cache->items, "memcached_current_items") \
     X(total_items, COUNTER, cache->total_items, "memcached_items_total") \
     X(hash_bytes, GAUGE, cache->memory.index, "") \
+    X(hash_is_expanding, GAUGE, NEVER, "") \
     X(expired_unfetched, COUNTER, cache->events.expired_unfetched, "") \
     X(evicted_unfetched, COUNTER, cache->events.evicted_unfetched, "") \
     X(evicted_active, COUNTER, cache->events.evicted_active, "") \
@@ -142,6 +143,8 @@
     X(moves_to_cold, COUNTER, NEVER, "memcached_slab_items_moves_to_cold") \
     X(moves_to_warm, COUNTER, NEVER, "memcached_slab_items_moves_to_warm") \
     X(moves_within_lru, COUNTER, NEVER, "memcached_slab_items_moves_within_lru") \
+    X(direct_reclaims, COUNTER, NEVER, "") \
+    X(lrutail_reflocked, COUNTER, NEVER, "") \
     X(hits_to_hot, COUNTER, NEVER, "memcached_slab_lru_hits_total{lru=\"hot\"}") \
     X(hits_to_warm, COUNTER, NEVER, "memcached_slab_lru_hits_total{lru=\"warm\"}") \
     X(hits_to_cold, COUNTER, counts->get_hits, "memcached_slab_lru_hits_total{lru=\"cold\"}") \

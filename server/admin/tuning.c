@@ -12,7 +12,7 @@ static bool read_ratio(struct span word, double *ratio)
     snprintf(text, sizeof text, "%.*s", (int)word.len, word.bytes);
     char *end;
     *ratio = strtod(text, &end);
-    return word.len > 0 && end == text + word.len;
+    return word.len > 0 && (size_t)(end - text) == word.len;
 }
 
 /* Class 0 is memcached's pool of free pages. */
