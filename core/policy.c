@@ -83,6 +83,9 @@ static float share_in(const struct policy *policy, const struct logs *logs, enum
 
 static enum log_id choose(const struct policy *policy, const struct logs *logs)
 {
+    if (policy->loading && share_in(policy, logs, LOG_BLIND) > 0) {
+        return LOG_BLIND;
+    }
     if (lap_of(policy, logs, LOG_MAIN) > LAP_MAX && policy->debt < DEBT_MAX / 2) {
         return LOG_MAIN;
     }

@@ -15,6 +15,7 @@ struct policy {
     float extra_filled_share; /* what the filled log has earned, beyond its least share */
     int64_t debt;             /* copying that evictions have not paid for, in bytes */
     uint32_t random;
+    bool loading; /* from a snapshot, whose order says little: the unread go first */
 
     /* Moving averages. */
     float mean_weight;     /* of new items; 0 until a log is first chosen */

@@ -280,6 +280,13 @@ static bool load_item(struct loader *loader, struct reader *reader)
     return true;
 }
 
+static void set_loading(struct cache *cache, bool loading)
+{
+    for (unsigned i = 0; i < partition_count(cache); i++) {
+        cache->partitions[i].policy.loading = loading;
+    }
+}
+
 static void load(struct cache *cache, struct reader *reader)
 {
     const struct snapshot_options *options = reader->options;
@@ -289,6 +296,7 @@ static void load(struct cache *cache, struct reader *reader)
     struct cache_config config = cache->config;
     cache->config.strict_ownership = false;
     cache->config.evicted = NULL;
+    set_loading(cache, true);
     cache_enter(loader.thread, options->now);
 
     bool sound = !read_header(reader, &header);
@@ -305,6 +313,7 @@ static void load(struct cache *cache, struct reader *reader)
         cache_flush(loader.thread, header.pending_flush);
     }
     cache_leave(loader.thread);
+    set_loading(cache, false);
     cache->config = config;
 
     if (!sound) {

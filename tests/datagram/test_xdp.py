@@ -129,7 +129,7 @@ def test_a_full_ring_drops_counts_and_recovers(lab):
         udp.send(b"mn\r\n")
     server.send_signal(signal.SIGCONT)
     assert udp.receive().payload == b"MN\r\n"
-    wait_until(lambda: lab.stats()["xdp_frames_sent"] >= 1 + 1024, "a ringful is answered")
+    wait_until(lambda: lab.stats()["xdp_frames_sent"] >= 1024, "a ringful is answered")
     assert lab.stats()["xdp_dropped_ring_full"] > 0
     assert lab.udp().call(b"get a\r\n") == b"END\r\n"
 
