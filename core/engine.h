@@ -75,6 +75,7 @@ struct cache_thread {
     unsigned id;
     cache_time now;
     bool keeps_views;
+    uint32_t last_value_len; /* read; a guess at the next ones */
     struct transaction transaction;
     struct partition *helping; /* where this thread last began to clean */
     unsigned next_to_maintain; /* counts through its own partitions */

@@ -60,6 +60,10 @@ void cache_prefetch(const struct cache_thread *thread, const uint64_t *hashes, u
         __builtin_prefetch(*record + CACHE_LINE);
         __builtin_prefetch(*record + 2 * CACHE_LINE);
     }
+    /* Reading the sizes means waiting for the records, which small ones do not repay. */
+    if (thread->last_value_len < 4 * CACHE_LINE) {
+        return;
+    }
     for (const char **record = records; record < end; record++) {
         unsigned size = smaller(record_size((const struct record *)*record), RECORD_BYTES_MAX);
         for (unsigned at = 3 * CACHE_LINE; at < size; at += CACHE_LINE) {

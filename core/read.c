@@ -39,6 +39,7 @@ bool cache_get(struct cache_thread *thread, const struct key *key, struct item *
         return false;
     }
     record_count_access(record, thread->now);
+    thread->last_value_len = item->value_len;
     return true;
 }
 
