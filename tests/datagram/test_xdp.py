@@ -123,15 +123,15 @@ def test_a_full_ring_drops_counts_and_recovers(lab):
     server = lab.start_xdp()
     udp = lab.udp()
     assert udp.call(b"mn\r\n") == b"MN\r\n"
+    lab.tcp().lines("stats conns")  # It visits every worker, so that frame is back in the ring.
     server.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, server.pid, os.WSTOPPED)
-    for _ in range(5000):  # On a busy machine veth drops some too, both ways.
+    for _ in range(1500):
         udp.send(b"mn\r\n")
     server.send_signal(signal.SIGCONT)
-    assert udp.receive().payload == b"MN\r\n"
-    wait_until(lambda: lab.stats()["xdp_frames_sent"] >= 1024, "a ringful is answered")
+    assert {udp.receive().payload for _ in range(1024)} == {b"MN\r\n"}
     assert lab.stats()["xdp_dropped_ring_full"] > 0
-    assert lab.udp().call(b"get a\r\n") == b"END\r\n"
+    assert udp.call(b"get a\r\n") == b"END\r\n"
 
 
 def checksum(data):
