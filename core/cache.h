@@ -55,8 +55,7 @@ struct cache_thread *cache_thread(struct cache *cache, unsigned index);
 /* Entering again without leaving is allowed: it ends all views and lets memory be reused. */
 void cache_enter(struct cache_thread *thread, cache_time now);
 void cache_leave(struct cache_thread *thread);
-/* While this is on, nothing but leaving ends a view. Keep it short: no memory is reused meanwhile.
- */
+/* While this is on, only leaving ends a view. Keep it short: no memory is reused meanwhile. */
 void cache_keep_views(struct cache_thread *thread, bool keep);
 
 /*

@@ -151,7 +151,9 @@ static void pay_debt(struct policy *policy, int64_t weight)
 
 static void remember_victim(struct policy *policy, uint64_t hash, float weight, unsigned hits)
 {
-    resize_filled_log(policy, hits ? 0 : UNREAD_EVICTION_STEP, weight);
+    if (!hits) {
+        resize_filled_log(policy, UNREAD_EVICTION_STEP, weight);
+    }
     policy->unread_share += 4 * share_of(policy, weight) * ((float)!hits - policy->unread_share);
     ghost_add(&policy->ghost, hash, hits);
 }

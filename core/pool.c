@@ -165,17 +165,24 @@ static bool is_running_low(const struct pool *pool, const struct heap *heap)
     return heap->free_bytes[RUN_WARM] < 2 * HUGE_PAGE && may_add_huge_page(pool, heap);
 }
 
+static struct heap *find_low_heap(const struct pool *pool)
+{
+    for (unsigned i = 0; i < pool->heap_count; i++) {
+        if (is_running_low(pool, &pool->heaps[i])) {
+            return &pool->heaps[i];
+        }
+    }
+    return NULL;
+}
+
 static void *supply(void *argument)
 {
     struct pool *pool = argument;
     pthread_setname_np(pthread_self(), "prefault");
     pthread_mutex_lock(&pool->lock);
     while (pool->prefaults) {
-        struct heap *heap = pool->heaps;
-        while (heap < pool->heaps + pool->heap_count && !is_running_low(pool, heap)) {
-            heap++;
-        }
-        if (heap < pool->heaps + pool->heap_count) {
+        struct heap *heap = find_low_heap(pool);
+        if (heap) {
             add_huge_page(pool, heap);
         } else {
             pthread_cond_wait(&pool->running_low, &pool->lock);

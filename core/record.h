@@ -3,9 +3,9 @@
  *
  *   usage   | last access 22 | fetched 1 | hits 3 | idle level 3 | format 3 |
  *   expiry  | 32 |
- *   shape   | CAS bits 32-37 | young 1 | dead 1 | won 1 | stale 1 | value length 14 | key length 8
- * | cas_low | 32 | then the client's flags and CAS bits 32-63, each only if needed; the key; the
- * value.
+ *   shape   | CAS bits 32-37 | young 1 | dead 1 | won 1 | stale 1 | value len 14 | key len 8 |
+ *   cas_low | 32 |
+ *   then the client's flags and CAS bits 32-63, each only if needed; the key; the value.
  *
  * Any reader may store to `usage`: a race loses an access at worst, since the format bits never
  * change. Only the partition's holder stores to `expiry` and `shape`. The rest is immutable.
