@@ -87,7 +87,7 @@ static bool read_argument(const struct meta_flag *flag, struct span argument,
     void *field = (char *)request + flag->field;
     switch (flag->argument) {
     case ARGUMENT_EXPTIME:
-        return argument.len > 0 && word_to_i32(argument, field);
+        return argument.len > 0 && word_to_exptime(argument, field);
     case ARGUMENT_U32:
         return argument.len > 0 && word_to_u32(argument, field);
     case ARGUMENT_U64:

@@ -14,7 +14,7 @@ struct parser {
     uint8_t framing;      /* enum framing */
     bool skipping_line;   /* dropping the rest of a refused get line */
     uint32_t get_options; /* not 0 between the keys of a get line */
-    int32_t get_exptime;
+    int64_t get_exptime;
 };
 
 enum {

@@ -52,17 +52,6 @@ static struct span without_plus(struct span word)
     return (struct span){word.bytes + plus, word.len - plus};
 }
 
-/* libmemcached prints a negative time here as an unsigned number: -1 comes as 4294967295. */
-static bool read_store_exptime(struct span word, int64_t *exptime)
-{
-    uint32_t bits;
-    if (word_to_u32(word, &bits)) {
-        *exptime = (int32_t)bits;
-        return true;
-    }
-    return word_to_i32(word, exptime) && !word_is(word, "-");
-}
-
 /* <key> <flags> <exptime> <bytes> [<cas>] [noreply] */
 static void parse_store(struct span words, struct request *request)
 {
@@ -77,7 +66,7 @@ static void parse_store(struct span words, struct request *request)
     request->new_cas = 0;
 
     bool valid = take_key(key, request) && word_to_u32(flags, &request->client_flags) &&
-                 read_store_exptime(exptime, &request->exptime);
+                 word_to_exptime(exptime, &request->exptime) && !word_is(exptime, "-");
     if (valid && request->mode == STORE_CAS) {
         struct span cas = words_next(&words);
         valid = cas.len > 0 && word_to_u64(cas, &request->cas);
@@ -128,7 +117,7 @@ static void parse_arithmetic(struct span words, struct request *request)
 static void parse_touch(struct span words, struct request *request)
 {
     struct span exptime;
-    if (parse_key_and(&exptime, words, request) && !word_to_i32(exptime, &request->exptime)) {
+    if (parse_key_and(&exptime, words, request) && !word_to_exptime(exptime, &request->exptime)) {
         request_answer(request, OUTCOME_BAD_EXPTIME);
     }
 }
@@ -140,7 +129,7 @@ static void parse_flush(struct span words, struct request *request)
     struct span delay = words_next(&words);
     request->exptime = 0;
     bool only_noreply = word_is(delay, "noreply") && words_next(&words).len == 0;
-    if (!only_noreply && !word_to_i32(delay, &request->exptime)) {
+    if (!only_noreply && !word_to_exptime(delay, &request->exptime)) {
         request_answer(request, OUTCOME_BAD_EXPTIME);
     }
 }
@@ -302,11 +291,9 @@ static enum outcome check_get(struct parser *parser, struct span *words, uint32_
     if (skip_spaces(words->bytes, end) == end) {
         return OUTCOME_BAD_FORMAT;
     }
-    int64_t seconds;
-    if (!word_to_i32(exptime, &seconds)) {
+    if (!word_to_exptime(exptime, &parser->get_exptime)) {
         return OUTCOME_BAD_EXPTIME;
     }
-    parser->get_exptime = (int32_t)seconds;
     return whole && has_long_key(*words) ? OUTCOME_BAD_FORMAT : OUTCOME_OK;
 }
 

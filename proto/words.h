@@ -102,7 +102,7 @@ static inline bool word_to_u64(struct span word, uint64_t *number)
 
 static inline bool word_to_u32(struct span word, uint32_t *number)
 {
-    uint64_t wide;
+    uint64_t wide = 0;
     if (!word_to_u64(word, &wide) || wide > UINT32_MAX) {
         return false;
     }
@@ -120,6 +120,21 @@ static inline bool word_to_i32(struct span word, int64_t *number)
         return false;
     }
     *number = negative ? -(int64_t)size : (int64_t)size;
+    return true;
+}
+
+/*
+ * Unix times go on past 2038, as in the binary dialect. But libmemcached prints a negative time as
+ * an unsigned number, -1 as 4294967295, so the last year of the 32-bit range counts as negative.
+ */
+static inline bool word_to_exptime(struct span word, int64_t *exptime)
+{
+    const uint32_t latest = UINT32_MAX - 365 * 24 * 60 * 60;
+    uint32_t bits;
+    if (!word_to_u32(word, &bits)) {
+        return word_to_i32(word, exptime);
+    }
+    *exptime = bits <= latest ? (int64_t)bits : (int32_t)bits;
     return true;
 }
 
