@@ -13,6 +13,16 @@ enum {
     CACHE_CLASS_COUNT = 64, /* class ids run from 1 to 63 */
 };
 
+/* The same moment on a clock that is `seconds` ahead. Never stays never, and nothing becomes it. */
+static inline cache_time cache_time_shift(cache_time time, int64_t seconds)
+{
+    if (time == EXPIRY_NEVER) {
+        return EXPIRY_NEVER;
+    }
+    int64_t shifted = time + seconds;
+    return shifted < 1 ? 1 : shifted > UINT32_MAX ? UINT32_MAX : (cache_time)shifted;
+}
+
 struct key {
     const char *bytes;
     uint64_t hash; /* from cache_hash() */

@@ -17,6 +17,7 @@ enum snapshot_level {
 struct snapshot_options {
     const char *path;
     cache_time now;
+    int64_t wall_lead; /* for saving: the seconds that the wall clock is ahead of `now` */
     void (*report)(void *context, enum snapshot_level level, const char *message);
     void *context;
 };

@@ -112,8 +112,10 @@ static void count_segment(struct saver *saver, const struct segment *segment,
 static void emit_header(struct saver *saver)
 {
     struct cache *cache = saver->cache;
-    struct snapshot_header header = {.pending_flush = cache->flush >> 32,
-                                     .last_cas = cache->last_cas};
+    struct snapshot_header header = {
+        .pending_flush = cache_time_shift(cache->flush >> 32, saver->options->wall_lead),
+        .last_cas = cache->last_cas,
+    };
     for (unsigned i = 0; i < partition_count(cache); i++) {
         struct partition *partition = &cache->partitions[i];
         if (partition_is_flushed(cache, partition)) {
@@ -156,6 +158,8 @@ static bool emit_oldest_segment(struct saver *saver)
     }
     struct item item;
     for (int rank; (rank = next_item(oldest, &oldest->start, saver->options->now, &item)) >= 0;) {
+        item.expiry = cache_time_shift(item.expiry, saver->options->wall_lead);
+        item.last_access = cache_time_shift(item.last_access, saver->options->wall_lead);
         char *entry = space_for(saver, SNAPSHOT_ENTRY_MAX);
         saver->buffered += snapshot_encode_entry(&item, rank, entry);
         /* A small value follows its key in the record. */

@@ -20,6 +20,8 @@ static struct snapshot_options options_for(const struct server *server)
     return (struct snapshot_options){
         .path = server->config->memory_file,
         .now = clock_seconds(&server->clock, steady_ns()),
+        /* The next process knows nothing of the time that tests have skipped. */
+        .wall_lead = clock_wall_step(&server->clock) - clock_skipped(&server->clock),
         .report = report,
     };
 }

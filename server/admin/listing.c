@@ -25,6 +25,7 @@ struct listing {
 
     struct task task;
     struct session *session;
+    int64_t wall_step; /* read once a slice */
 };
 
 static bool is_wanted(const struct listing *listing, const struct item *item)
@@ -50,8 +51,8 @@ static void list_item(void *context, const struct item *item)
                                            item->value_len, item->client_flags),
         .value_len = item->value_len,
         .client_flags = item->client_flags,
-        .expiry = item->expiry,
-        .last_access = item->last_access,
+        .expiry = cache_time_shift(item->expiry, listing->wall_step),
+        .last_access = cache_time_shift(item->last_access, listing->wall_step),
         .class_id = item->class_id,
         .fetched = item->marks & ITEM_FETCHED,
     };
@@ -71,6 +72,7 @@ static bool advance(struct listing *listing)
 static enum task_state step(struct task *task, struct session *session)
 {
     struct listing *listing = container_of(task, struct listing, task);
+    listing->wall_step = clock_wall_step(&session->worker->server->clock);
     for (uint64_t slice = slice_begin(); advance(listing);) {
         if (output_is_full(&session->output) || !slice_lasts(slice)) {
             return TASK_MORE;

@@ -18,7 +18,7 @@
 #define GENERAL_STATS(X) \
     X(pid, GAUGE, getpid(), "") \
     X(uptime, GAUGE, now - server->clock.started, "memcached_uptime_seconds") \
-    X(time, GAUGE, now, "memcached_time_seconds") \
+    X(time, GAUGE, now + clock_wall_step(&server->clock), "memcached_time_seconds") \
     X(pointer_size, GAUGE, 8 * sizeof(void *), "") \
     X(threads, GAUGE, server->config->threads, "ringcache_threads") \
     \

@@ -34,8 +34,15 @@ void clock_init(struct clock *clock)
 cache_time clock_seconds(const struct clock *clock, uint64_t steady)
 {
     uint64_t paused = atomic_load_explicit(&clock->paused_ns, memory_order_relaxed);
-    uint32_t skipped = atomic_load_explicit(&clock->skipped, memory_order_relaxed);
-    return (cache_time)((clock->epoch_ns + (paused ? paused : steady)) / NS_PER_SECOND) + skipped;
+    return (cache_time)((clock->epoch_ns + (paused ? paused : steady)) / NS_PER_SECOND) +
+           clock_skipped(clock);
+}
+
+int64_t clock_wall_step(const struct clock *clock)
+{
+    /* To the nearest second: the two clocks are not read at one instant. */
+    int64_t step_ns = current_epoch_ns() - clock->epoch_ns;
+    return (step_ns + (step_ns < 0 ? -NS_PER_SECOND : NS_PER_SECOND) / 2) / NS_PER_SECOND;
 }
 
 cache_time clock_expiry(const struct clock *clock, cache_time now, int64_t exptime)
@@ -46,12 +53,8 @@ cache_time clock_expiry(const struct clock *clock, cache_time now, int64_t expti
     if (exptime <= RELATIVE_EXPTIME_MAX) {
         return now + (cache_time)exptime;
     }
-    /* The client means the wall clock, which may have been set since we started. */
-    int64_t expiry = exptime - (current_epoch_ns() - clock->epoch_ns) / NS_PER_SECOND;
-    if (expiry <= now) {
-        return LONG_AGO;
-    }
-    return expiry < UINT32_MAX ? (cache_time)expiry : UINT32_MAX;
+    cache_time expiry = cache_time_shift((cache_time)exptime, -clock_wall_step(clock));
+    return expiry > now ? expiry : LONG_AGO;
 }
 
 void clock_skip(struct clock *clock, uint32_t seconds)
@@ -62,4 +65,9 @@ void clock_skip(struct clock *clock, uint32_t seconds)
 void clock_pause(struct clock *clock, bool paused)
 {
     atomic_store_explicit(&clock->paused_ns, paused ? steady_ns() : 0, memory_order_relaxed);
+}
+
+uint32_t clock_skipped(const struct clock *clock)
+{
+    return atomic_load_explicit(&clock->skipped, memory_order_relaxed);
 }

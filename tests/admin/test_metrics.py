@@ -1,14 +1,12 @@
 """--metrics, as Prometheus's own parser reads it."""
 
 import socket
-import urllib.error
-import urllib.request
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from harness.http import fetch
 from harness.process import LOOPBACK
-from harness.waiting import PATIENCE_SECONDS
 
 pytestmark = pytest.mark.sanitize
 
@@ -21,16 +19,6 @@ def port(launcher):
 @pytest.fixture
 def server(start_server, port):
     return start_server("-t", 2, f"--metrics={LOOPBACK}:{port}")
-
-
-def fetch(port, path, data=None):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        response = opener.open(f"http://{LOOPBACK}:{port}{path}", data, PATIENCE_SECONDS)
-    except urllib.error.HTTPError as error:
-        response = error
-    with response:
-        return response.status, response.read().decode()
 
 
 def scrape(port):

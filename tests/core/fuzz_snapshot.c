@@ -107,7 +107,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct cache_config config = test_config(2 * MIB, 1);
     struct cache *cache = cache_create(&config);
-    struct snapshot_options options = {path, START_TIME, ignore, NULL};
+    struct snapshot_options options = {.path = path, .now = START_TIME, .report = ignore};
     bool consumed = snapshot_load(cache, &options) && access(path, F_OK) != 0;
     bool refused = unlink(rejected) == 0;
     struct cache_stats stats;

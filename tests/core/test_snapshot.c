@@ -23,7 +23,7 @@ static void note(void *context, enum snapshot_level level, const char *message)
     }
 }
 
-static struct snapshot_options options = {path, START_TIME, note, NULL};
+static struct snapshot_options options = {.path = path, .now = START_TIME, .report = note};
 
 static void make_directory(void)
 {
