@@ -15,17 +15,29 @@
 #include "server/security/tls.h"
 #include "server/worker/crew.h"
 
-/* Threads made later inherit the mask, so the signals come only through the descriptor. */
-static int catch_signals(void)
+static sigset_t stop_signals(void)
 {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGUSR1);
+    return signals;
+}
+
+/* Threads made later inherit the mask, so the signals come only through the descriptor. */
+static int catch_signals(void)
+{
+    sigset_t signals = stop_signals();
     sigaddset(&signals, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+static bool told_to_stop(void)
+{
+    sigset_t signals = stop_signals();
+    return sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0;
 }
 
 static void reload_credentials(const struct server *server)
@@ -62,13 +74,15 @@ static bool serve(struct server *server, int signal_fd)
     if (!crew) {
         return false;
     }
-    bool served = admin_start(server->admin);
+    bool served = listeners_admit(server->config, &server->listeners);
     if (served) {
+        admin_set_serving(server->admin, true);
         process_ready(server->config, &server->listeners, server->backend->name);
         served = accept_until_stopped(server, signal_fd);
         process_stopping();
-        admin_stop(server->admin);
     }
+    listeners_refuse(&server->listeners);
+    admin_set_serving(server->admin, false);
     crew_stop(crew);
     return served;
 }
@@ -79,10 +93,12 @@ static bool serve(struct server *server, int signal_fd)
  */
 static bool run_cache(struct server *server, int signal_fd)
 {
-    if (!server_create(server) || !restart_load(server)) {
+    if (!server_create(server) || !admin_start(server->admin) || !restart_load(server)) {
         return false;
     }
-    bool served = serve(server, signal_fd);
+    /* Loading consumes the file, so even a server that is stopped meanwhile must finish and save.
+     */
+    bool served = told_to_stop() || serve(server, signal_fd);
     return restart_save(server) && served;
 }
 

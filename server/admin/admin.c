@@ -41,11 +41,10 @@ bool admin_start(struct admin *admin)
     return admin->http != NULL;
 }
 
-void admin_stop(struct admin *admin)
+void admin_set_serving(struct admin *admin, bool serving)
 {
     if (admin->http) {
-        http_stop(admin->http);
-        admin->http = NULL;
+        http_set_serving(admin->http, serving);
     }
 }
 
@@ -53,6 +52,9 @@ void admin_destroy(struct admin *admin)
 {
     if (!admin) {
         return;
+    }
+    if (admin->http) {
+        http_stop(admin->http);
     }
     for (unsigned i = 0; i < admin->server->config->threads; i++) {
         free(admin->observers[i].hot_keys);

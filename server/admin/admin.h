@@ -4,12 +4,12 @@
 #include "server/command/session.h"
 
 /*
- * For the main thread; each logs the cause of a failure. The order is: create, once the cache
- * exists; start, once the workers run; stop, before they stop; destroy, after their last errand.
+ * For the main thread; each logs the cause of a failure. Create and start it once the cache
+ * exists, call it serving only while the workers run, and destroy it after their last errand.
  */
 struct admin *admin_create(struct server *server);
 bool admin_start(struct admin *admin);
-void admin_stop(struct admin *admin);
+void admin_set_serving(struct admin *admin, bool serving);
 void admin_destroy(struct admin *admin);
 
 /* ---- For workers, inside the cache's epoch ---- */

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <microhttpd.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,6 +32,8 @@ enum {
 struct http_server {
     const struct server *server;
     struct MHD_Daemon *daemon;
+    pthread_mutex_t lock; /* guards `serving`, and is held while the cache is read */
+    bool serving;
 #define X(function) typeof(function) *(function);
     LIBRARY_FUNCTIONS(X)
 #undef X
@@ -69,6 +72,22 @@ static enum MHD_Result respond(const struct http_server *http, struct MHD_Connec
     return queued;
 }
 
+static enum MHD_Result respond_with_state(struct http_server *http,
+                                          struct MHD_Connection *connection, bool metrics)
+{
+    unsigned status = MHD_HTTP_OK;
+    char *body;
+    pthread_mutex_lock(&http->lock);
+    if (http->serving) {
+        body = metrics ? metrics_render(http->server) : strdup("ok\n");
+    } else {
+        status = MHD_HTTP_SERVICE_UNAVAILABLE;
+        body = strdup("starting or stopping\n");
+    }
+    pthread_mutex_unlock(&http->lock);
+    return respond(http, connection, status, body);
+}
+
 /*
  * Answering at the first call, before any body, makes the library close the connection afterwards.
  * So scrapers do not sit on the few connections that there are.
@@ -78,15 +97,13 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
                              size_t *upload_len, void **request_state)
 {
     (void)version, (void)upload, (void)upload_len, (void)request_state;
-    const struct http_server *http = context;
+    struct http_server *http = context;
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0) {
         return respond(http, connection, MHD_HTTP_METHOD_NOT_ALLOWED, strdup("use GET\n"));
     }
-    if (strcmp(path, "/metrics") == 0) {
-        return respond(http, connection, MHD_HTTP_OK, metrics_render(http->server));
-    }
-    if (strcmp(path, "/healthz") == 0) {
-        return respond(http, connection, MHD_HTTP_OK, strdup("ok\n"));
+    bool metrics = strcmp(path, "/metrics") == 0;
+    if (metrics || strcmp(path, "/healthz") == 0) {
+        return respond_with_state(http, connection, metrics);
     }
     return respond(http, connection, MHD_HTTP_NOT_FOUND, strdup("try /metrics or /healthz\n"));
 }
@@ -115,17 +132,24 @@ static bool start_daemon(struct http_server *http)
 
 struct http_server *http_start(struct server *server)
 {
-    struct http_server *http = calloc(1, sizeof *http);
+    struct http_server *http = malloc(sizeof *http);
     if (!http) {
         log_error("cannot serve metrics: %m");
         return NULL;
     }
-    http->server = server;
+    *http = (struct http_server){.server = server, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (!load_library(http) || !start_daemon(http)) {
         free(http);
         return NULL;
     }
     return http;
+}
+
+void http_set_serving(struct http_server *http, bool serving)
+{
+    pthread_mutex_lock(&http->lock);
+    http->serving = serving;
+    pthread_mutex_unlock(&http->lock);
 }
 
 void http_stop(struct http_server *http)

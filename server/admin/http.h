@@ -5,4 +5,6 @@
 
 /* Serves on `server->listeners.metrics`, which stays the caller's. Logs the cause of a failure. */
 struct http_server *http_start(struct server *server);
+/* While it is false, as it is at first, the answer is 503 and the cache is not read. */
+void http_set_serving(struct http_server *http, bool serving);
 void http_stop(struct http_server *http);

@@ -85,6 +85,8 @@ bool datagram_service_start(struct worker *worker)
     }
     struct datagram_service *service = &worker->server->datagrams->services[worker->index];
     for (struct lane *lane = service->lanes; lane; lane = lane->next) {
+        /* What came while the cache was loading is long given up, and may be out of date. */
+        lane->type->discard(lane);
         if (!worker->backend->type->watch(worker->backend, &lane->watch)) {
             return false;
         }

@@ -37,5 +37,7 @@ struct lane_type {
     void (*commit)(struct lane *lane, const union route *route, size_t len);
     /* Hands the queue to the kernel. False if some of it must be offered again. */
     bool (*flush)(struct lane *lane);
+    /* Drops what has arrived and is still unread. */
+    void (*discard)(struct lane *lane);
     void (*close)(struct lane *lane);
 };

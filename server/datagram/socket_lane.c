@@ -13,6 +13,7 @@ enum {
     RECEIVE_BATCH = 16,
     RECEIVE_BATCHES_PER_TURN = 4,
     SEND_BATCH = 32,
+    DISCARDS_MAX = 1 << 20, /* more than a socket queues; a flood must not hold up start-up */
     /* Any datagram fits. The extra line keeps the buffers' starts in different cache sets. */
     RECEIVE_BUFFER_SIZE = 64 * 1024 + 64,
 };
@@ -157,6 +158,12 @@ static void receive(struct fd_watch *watch)
     }
 }
 
+static void discard(struct lane *lane)
+{
+    for (unsigned i = 0; i < DISCARDS_MAX && recv(lane->watch.fd, NULL, 0, 0) >= 0; i++) {
+    }
+}
+
 /* ---- Opening ---- */
 
 static void close_lane(struct lane *lane)
@@ -165,7 +172,7 @@ static void close_lane(struct lane *lane)
     free(socket_lane_of(lane));
 }
 
-static const struct lane_type socket_lane_type = {reserve, commit, flush, close_lane};
+static const struct lane_type socket_lane_type = {reserve, commit, flush, discard, close_lane};
 
 static bool set_option(int fd, int level, int name, int value)
 {

@@ -44,11 +44,10 @@ static bool configure(const struct config *config, int fd, const struct endpoint
         return false;
     }
     if (endpoint->transport == TRANSPORT_UDP) {
-        /* No SO_REUSEADDR: with it two servers could share the port. wmem_max caps the buffer. */
+        /* wmem_max caps the buffer. */
         return set_option(fd, SOL_SOCKET, SO_SNDBUF, INT_MAX / 2);
     }
-    return set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
-           set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) &&
+    return set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) &&
            set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 }
 
@@ -70,13 +69,34 @@ static void remove_if_abandoned(const struct endpoint *endpoint)
     }
 }
 
+/*
+ * TCP needs SO_REUSEADDR to bind or listen past an earlier server's closing connections. But any
+ * two sockets that have it can share a port while neither listens, so it is off in between.
+ */
+static bool allow_reuse(int fd, enum transport transport, bool allowed)
+{
+    return transport != TRANSPORT_TCP || set_option(fd, SOL_SOCKET, SO_REUSEADDR, allowed);
+}
+
+/* First without reuse: the kernel remembers a port first bound with it as one that is shared. */
+static bool bind_exclusively(int fd, const struct endpoint *endpoint)
+{
+    if (endpoint->transport == TRANSPORT_UNIX) {
+        remove_if_abandoned(endpoint);
+    }
+    bool bound = bind(fd, endpoint->address, endpoint->length) == 0;
+    if (!bound && endpoint->transport == TRANSPORT_TCP) {
+        allow_reuse(fd, TRANSPORT_TCP, true);
+        bound = bind(fd, endpoint->address, endpoint->length) == 0;
+        allow_reuse(fd, TRANSPORT_TCP, false);
+    }
+    return bound;
+}
+
 static bool bind_patiently(int fd, const struct endpoint *endpoint)
 {
     for (int attempt = 1;; attempt++) {
-        if (endpoint->transport == TRANSPORT_UNIX) {
-            remove_if_abandoned(endpoint);
-        }
-        if (bind(fd, endpoint->address, endpoint->length) == 0) {
+        if (bind_exclusively(fd, endpoint)) {
             return true;
         }
         if (errno != EADDRINUSE || attempt == BIND_ATTEMPTS) {
@@ -98,7 +118,6 @@ static bool open_socket(const struct config *config, const struct endpoint *endp
     struct sockaddr *bound = (struct sockaddr *)&listener->address;
     socklen_t length = sizeof listener->address;
     if (!configure(config, fd, endpoint) || !bind_patiently(fd, endpoint) ||
-        (type == SOCK_STREAM && listen(fd, (int)config->backlog) < 0) ||
         getsockname(fd, bound, &length) < 0) {
         int cause = errno;
         close(fd);
@@ -111,13 +130,39 @@ static bool open_socket(const struct config *config, const struct endpoint *endp
     return true;
 }
 
+static bool report_named_failure(const char *name, int cause)
+{
+    log_error("cannot listen on %s: %s%s", name, strerror(cause),
+              cause == EADDRINUSE ? "; stop what is using it, or choose another" : "");
+    return false;
+}
+
 static bool report_failure(const struct endpoint *endpoint, int cause)
 {
     char name[ADDRESS_TEXT_SIZE];
     address_format(name, endpoint->transport, endpoint->address, endpoint->length);
-    log_error("cannot listen on %s: %s%s", name, strerror(cause),
-              cause == EADDRINUSE ? "; stop what is using it, or choose another" : "");
-    return false;
+    return report_named_failure(name, cause);
+}
+
+static bool admit_clients(const struct config *config, const struct listener *listener)
+{
+    return listener->transport == TRANSPORT_UDP ||
+           (allow_reuse(listener->fd, listener->transport, true) &&
+            listen(listener->fd, (int)config->backlog) == 0) ||
+           report_named_failure(listener->name, errno);
+}
+
+static void refuse_clients(const struct listener *listener)
+{
+    if (listener->transport == TRANSPORT_UDP) {
+        return;
+    }
+    allow_reuse(listener->fd, listener->transport, false);
+    shutdown(listener->fd, SHUT_RD);
+    /* TCP resets the connections that were waiting, but a UNIX socket leaves them queued. */
+    for (int fd; (fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
+        close(fd);
+    }
 }
 
 static bool add_listener(const struct config *config, struct listeners *listeners,
@@ -250,7 +295,7 @@ static bool open_metrics(const struct config *config, struct listener *listener)
     struct endpoint endpoint = {TRANSPORT_TCP, chosen->ai_addr, chosen->ai_addrlen};
     bool opened = open_socket(config, &endpoint, listener) || report_failure(&endpoint, errno);
     freeaddrinfo(found);
-    return opened;
+    return opened && admit_clients(config, listener);
 }
 
 bool listeners_open(const struct config *config, struct listeners *listeners)
@@ -265,6 +310,23 @@ bool listeners_open(const struct config *config, struct listeners *listeners)
     }
     listeners_close(listeners);
     return false;
+}
+
+bool listeners_admit(const struct config *config, const struct listeners *listeners)
+{
+    for (size_t i = 0; i < listeners->count; i++) {
+        if (!admit_clients(config, &listeners->list[i])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void listeners_refuse(const struct listeners *listeners)
+{
+    for (size_t i = 0; i < listeners->count; i++) {
+        refuse_clients(&listeners->list[i]);
+    }
 }
 
 void listeners_close(struct listeners *listeners)

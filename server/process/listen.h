@@ -1,6 +1,9 @@
 /*
  * The sockets that the server listens on. The main thread opens and closes them; in between, any
  * thread may read the list and use the descriptors.
+ *
+ * From opening to closing, no other server can take their addresses. Connections are accepted only
+ * from listeners_admit() to listeners_refuse(), except on the metrics port.
  */
 #pragma once
 
@@ -26,5 +29,9 @@ struct listeners {
 
 /* On failure, logs the cause and leaves nothing open. */
 bool listeners_open(const struct config *config, struct listeners *listeners);
+/* Logs the cause of a failure. */
+bool listeners_admit(const struct config *config, const struct listeners *listeners);
+/* For good. Also turns away the connections that wait to be accepted. */
+void listeners_refuse(const struct listeners *listeners);
 /* Also removes the UNIX socket's file. */
 void listeners_close(struct listeners *listeners);

@@ -7,10 +7,12 @@
  *   listeners_open()           and whatever else needs root: TLS keys, XDP
  *   process_drop_privileges()  before any ring, since a ring keeps its creator's credentials
  *   ...                        block signals, create and load the cache, start the workers
+ *   listeners_admit()
  *   process_ready()
  *   ...                        serve until told to stop
  *   process_stopping()
- *   ...                        stop the workers, listeners_close(), save the cache
+ *   ...                        listeners_refuse(), stop the workers, save the cache
+ *   listeners_close()
  *   process_finish()
  *   config_free()
  *

@@ -5,10 +5,10 @@ import pytest
 
 
 @pytest.fixture
-def snapshot():
-    """A path for -e, on tmpfs."""
-    with tempfile.TemporaryDirectory(prefix="ringcache-", dir="/dev/shm") as directory:
-        yield Path(directory) / "cache"
+def snapshot(launcher):
+    """A path for -e, on tmpfs. It outlasts the servers that save there."""
+    directory = tempfile.TemporaryDirectory(prefix="ringcache-", dir="/dev/shm")
+    return Path(launcher.enter_context(directory)) / "cache"
 
 
 @pytest.fixture

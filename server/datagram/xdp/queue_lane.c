@@ -134,15 +134,13 @@ static bool unwrap(struct datagram_counters *counters, struct span frame, struct
     return verdict == FRAME_VALID;
 }
 
-static void receive(struct fd_watch *watch)
+static uint32_t take_frames(struct queue_lane *self, struct span frames[ARRIVALS_MAX])
 {
-    struct queue_lane *self = container_of(watch, struct queue_lane, lane.watch);
     uint32_t first = 0;
     uint32_t count = xsk_ring_cons__peek(&self->received, ARRIVALS_MAX, &first);
     uint32_t first_refill = 0;
     xsk_ring_prod__reserve(&self->to_fill, count, &first_refill);
 
-    struct span frames[ARRIVALS_MAX];
     for (uint32_t i = 0; i < count; i++) {
         const struct xdp_desc *frame = xsk_ring_cons__rx_desc(&self->received, first + i);
         frames[i] = (struct span){self->area + frame->addr, frame->len};
@@ -151,18 +149,38 @@ static void receive(struct fd_watch *watch)
         *xsk_ring_prod__fill_addr(&self->to_fill, first_refill + i) = frame_start(frame->addr);
     }
     xsk_ring_cons__release(&self->received, count);
+    return count;
+}
 
+/* Only now may the kernel write to the frames that were taken. */
+static void return_frames(struct queue_lane *self, uint32_t count)
+{
+    xsk_ring_prod__submit(&self->to_fill, count);
+    if (xsk_ring_prod__needs_wakeup(&self->to_fill)) {
+        recv(self->lane.watch.fd, NULL, 0, MSG_DONTWAIT); /* the driver had run out of frames */
+    }
+}
+
+static void receive(struct fd_watch *watch)
+{
+    struct queue_lane *self = container_of(watch, struct queue_lane, lane.watch);
+    struct span frames[ARRIVALS_MAX];
+    uint32_t count = take_frames(self, frames);
     struct arrival arrivals[ARRIVALS_MAX];
     unsigned valid = 0;
     for (uint32_t i = 0; i < count; i++) {
         valid += unwrap(&self->lane.service->counters, frames[i], &arrivals[valid]);
     }
     service_answer(&self->lane, arrivals, valid);
+    return_frames(self, count);
+}
 
-    /* Only now may the kernel write to those frames again. */
-    xsk_ring_prod__submit(&self->to_fill, count);
-    if (xsk_ring_prod__needs_wakeup(&self->to_fill)) {
-        recv(watch->fd, NULL, 0, MSG_DONTWAIT); /* the driver had run out of frames */
+static void discard(struct lane *lane)
+{
+    struct queue_lane *self = queue_lane_of(lane);
+    struct span frames[ARRIVALS_MAX];
+    for (unsigned i = 0; i < RECEIVE_FRAMES / ARRIVALS_MAX; i++) {
+        return_frames(self, take_frames(self, frames));
     }
 }
 
@@ -179,7 +197,7 @@ static void close_lane(struct lane *lane)
     free(self);
 }
 
-static const struct lane_type queue_lane_type = {reserve, commit, flush, close_lane};
+static const struct lane_type queue_lane_type = {reserve, commit, flush, discard, close_lane};
 
 /* Returns 0, or a negated errno. */
 static int create_socket(struct queue_lane *self, const char *interface, unsigned queue)
