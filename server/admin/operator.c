@@ -1,4 +1,5 @@
 /* The table of operators' commands, and the short ones among them. */
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include "server/admin/tuning.h"
 #include "server/admin/watch.h"
 #include "server/base/fault.h"
+#include "server/config/size.h"
 #include "server/process/log.h"
 #include "server/security/tls.h"
 
@@ -25,22 +27,34 @@ static const char *set_verbosity(const struct call *call)
     return "OK";
 }
 
+/* The unit may be a word of its own, as in "2 GB". */
+static bool read_size(const struct call *call, uint64_t unit, uint64_t *bytes)
+{
+    struct span number = call->arguments[0];
+    struct span suffix = word_is(call->arguments[1], "noreply") ? span_of("") : call->arguments[1];
+    char text[32];
+    int len = snprintf(text, sizeof text, "%.*s%s%.*s", (int)number.len, number.bytes,
+                       suffix.len ? " " : "", (int)suffix.len, suffix.bytes);
+    return len < (int)sizeof text && size_parse(text, unit, bytes);
+}
+
 static const char *set_memory_limit(const struct call *call)
 {
-    uint32_t megabytes;
-    if (!call_u32(call, 0, &megabytes)) {
+    const uint64_t mib = 1 << 20;
+    uint64_t bytes;
+    if (!read_size(call, mib, &bytes)) {
         return "ERROR";
     }
-    if (megabytes < 8) {
+    if (bytes < 8 * mib) {
         return "MEMLIMIT_TOO_SMALL cannot set maxbytes to less than 8m";
     }
-    if (megabytes > 1000 * 1000 * 1000) {
+    if (bytes > mib * 1000 * 1000 * 1000) {
         return "MEMLIMIT_ADJUST_FAILED input value is megabytes not bytes";
     }
-    if (!cache_set_limit(call->session->worker->cache, (size_t)megabytes << 20)) {
+    if (!cache_set_limit(call->session->worker->cache, bytes)) {
         return "MEMLIMIT_ADJUST_FAILED out of bounds or unable to adjust";
     }
-    log_verbose(1, "the memory limit is now %u MiB", megabytes);
+    log_verbose(1, "the memory limit is now %" PRIu64 " MiB", bytes / mib);
     return "OK";
 }
 

@@ -1,8 +1,12 @@
 /* --help and --version. */
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "proto/request.h"
 #include "server/config/options.h"
+
+#define OWN_VERSION "ringcached " RINGCACHE_VERSION
 
 enum {
     HELP_COLUMN = 34,
@@ -56,14 +60,23 @@ static void print_option(const struct option_row *row)
     putchar('\n');
 }
 
+/* Scripts and test harnesses that run `memcached` choose features by its first line. */
+static bool runs_as_memcached(void)
+{
+    return strncmp(program_invocation_short_name, "memcached", strlen("memcached")) == 0;
+}
+
 void options_print_version(void)
 {
-    puts("ringcached " RINGCACHE_VERSION);
+    puts(runs_as_memcached() ? "memcached " PROTOCOL_VERSION : OWN_VERSION);
 }
 
 void options_print_help(void)
 {
     options_print_version();
+    if (runs_as_memcached()) {
+        puts(OWN_VERSION);
+    }
     puts("Usage: ringcached [OPTION]...\n"
          "A cache server that takes memcached's clients and options.\n"
          "A SIZE may end in k, m, g or t.");

@@ -6,6 +6,7 @@ config_sources = option_table_sources + files(
   'cores.c',
   'file.c',
   'settings.c',
+  'size.c',
   'text.c',
   'text_file.c',
   'values.c',

@@ -74,8 +74,8 @@ const struct option_row option_rows[] = {
 
     HEADING("The cache"),
     {'m', "memory-limit", .argument = "SIZE", .setting = "maxbytes",
-     INTO(memory_limit, SIZE), .unit = MIB, .min = 2 * MIB, .max = TIB, .initial = "64",
-     .help = "memory for the items and their index, in MiB, from 2m to 1t"},
+     INTO(memory_limit, SIZE), .unit = MIB, .min = MIB, .max = TIB, .initial = "64",
+     .help = "memory for the items and their index, in MiB, from 1m to 1t"},
     {'I', "max-item-size", .argument = "SIZE", .setting = "item_size_max",
      INTO(item_size_max, SIZE), .unit = 1, .min = KIB, .max = GIB, .initial = "1m",
      .help = "largest item, in bytes, from 1k to 1g and at most half of -m"},

@@ -1,6 +1,5 @@
 /* Turns the text of an option's value into a member of the config. */
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -8,27 +7,13 @@
 #include <strings.h>
 
 #include "server/config/parse.h"
-
-/* Each is 1024 times the one before it. */
-static const char size_suffixes[] = "bkmgt";
-
-/* Reads the digits that `text` starts with. Returns what follows them, or NULL. */
-static const char *read_digits(const char *text, int base, uint64_t *number)
-{
-    if (!isdigit((unsigned char)*text)) {
-        return NULL;
-    }
-    char *rest;
-    errno = 0;
-    *number = strtoull(text, &rest, base);
-    return errno ? NULL : rest;
-}
+#include "server/config/size.h"
 
 static bool read_number(const char *text, int base, uint64_t min, uint64_t max, unsigned *result)
 {
-    uint64_t number;
-    const char *rest = read_digits(text, base, &number);
-    if (!rest || *rest || number < min || number > max) {
+    char *rest;
+    uint64_t number = strtoull(text, &rest, base); /* an overflow gives more than any `max` */
+    if (!isdigit((unsigned char)*text) || *rest || number < min || number > max) {
         return false;
     }
     *result = (unsigned)number;
@@ -48,27 +33,13 @@ bool value_read_port(const char *text, int *port)
     return true;
 }
 
-/* Takes "64", "64m", "64 MB" and "64MiB". */
 static bool read_size(const struct option_row *row, const char *text, size_t *result)
 {
-    uint64_t number;
-    uint64_t unit = row->unit;
-    const char *rest = read_digits(text, 10, &number);
-    if (!rest) {
+    uint64_t bytes;
+    if (!size_parse(text, row->unit, &bytes) || bytes < row->min || bytes > row->max) {
         return false;
     }
-    rest += strspn(rest, WHITE_SPACE);
-    if (*rest) {
-        const char *suffix = strchr(size_suffixes, tolower((unsigned char)*rest++));
-        if (!suffix || (*rest && strcasecmp(rest, "b") != 0 && strcasecmp(rest, "ib") != 0)) {
-            return false;
-        }
-        unit = UINT64_C(1) << (10 * (suffix - size_suffixes));
-    }
-    if (number > row->max / unit || number * unit < row->min) {
-        return false;
-    }
-    *result = number * unit;
+    *result = bytes;
     return true;
 }
 
@@ -92,7 +63,7 @@ static bool read_choice(const struct option_row *row, const char *text, unsigned
 
 static const char *size_text(struct config *config, uint64_t bytes)
 {
-    const char *suffix = size_suffixes;
+    const char *suffix = SIZE_SUFFIXES;
     for (; bytes % 1024 == 0 && suffix[1]; suffix++) {
         bytes /= 1024;
     }
@@ -111,7 +82,7 @@ static const char *expectation(struct config *config, const struct option_row *r
     case OPTION_PORT:
         return "a port from 1 to 65535, 0 for none or -1 for any";
     case OPTION_SIZE:
-        return config_keep(config, "a whole size from %s to %s", size_text(config, row->min),
+        return config_keep(config, "a size from %s to %s", size_text(config, row->min),
                            size_text(config, row->max));
     case OPTION_FACTOR:
         return "a number above 1, such as 1.25";

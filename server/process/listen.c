@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -210,6 +211,30 @@ static struct addrinfo *resolve(const char *host, int port, int flags)
     return error ? NULL : found;
 }
 
+static bool ipv6_is_off(void)
+{
+    const struct sockaddr_in6 loopback = {.sin6_family = AF_INET6,
+                                          .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+    int fd = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    bool off = fd < 0 || bind(fd, (const struct sockaddr *)&loopback, sizeof loopback) < 0;
+    if (fd >= 0) {
+        close(fd);
+    }
+    return off;
+}
+
+/* One list of addresses may serve machines with and without IPv6. Any other gap is a mistake. */
+static bool skip_missing(const struct endpoint *endpoint, int cause)
+{
+    if (endpoint->address->sa_family != AF_INET6 || !ipv6_is_off()) {
+        return report_failure(endpoint, cause);
+    }
+    char name[ADDRESS_TEXT_SIZE];
+    address_format(name, endpoint->transport, endpoint->address, endpoint->length);
+    log_warning("skipping %s, since IPv6 is off", name);
+    return true;
+}
+
 /* A name may resolve to a family that this machine lacks; one address that works is enough. */
 static bool open_entry(const struct config *config, struct listeners *listeners,
                        const struct listen_address *entry, enum transport transport, int port)
@@ -221,10 +246,11 @@ static bool open_entry(const struct config *config, struct listeners *listeners,
         struct endpoint endpoint = {transport, next->ai_addr, next->ai_addrlen};
         if (add_listener(config, listeners, entry, &endpoint)) {
             opened = true;
-        } else if ((errno != EAFNOSUPPORT && errno != EADDRNOTAVAIL) ||
-                   (!opened && !next->ai_next)) {
+        } else if (errno != EAFNOSUPPORT && errno != EADDRNOTAVAIL) {
             opened = report_failure(&endpoint, errno);
             break;
+        } else if (!opened && !next->ai_next) {
+            opened = skip_missing(&endpoint, errno);
         }
     }
     if (found) {
@@ -239,19 +265,21 @@ static bool open_network(const struct config *config, struct listeners *listener
     if (port == PORT_OFF) {
         return true;
     }
-    if (config->address_count == 0) {
-        struct listen_address loopback = {
-            .tls = config->tls.enabled ? TLS_MODE_DEFAULT : TLS_MODE_OFF,
-            .protocol = config->protocol,
-        };
-        return open_entry(config, listeners, &loopback, transport, port);
-    }
-    for (unsigned i = 0; i < config->address_count; i++) {
-        if (!open_entry(config, listeners, &config->addresses[i], transport, port)) {
+    const struct listen_address loopback = {
+        .tls = config->tls.enabled ? TLS_MODE_DEFAULT : TLS_MODE_OFF,
+        .protocol = config->protocol,
+    };
+    const struct listen_address *entries = config->address_count ? config->addresses : &loopback;
+    size_t count_before = listeners->count;
+    for (unsigned i = 0; i < MAX(config->address_count, 1); i++) {
+        if (!open_entry(config, listeners, &entries[i], transport, port)) {
             return false;
         }
     }
-    return true;
+    if (listeners->count == count_before) {
+        log_error("cannot listen on any address; give -l an IPv4 one");
+    }
+    return listeners->count > count_before;
 }
 
 static bool open_unix(const struct config *config, struct listeners *listeners)

@@ -50,6 +50,11 @@ Test(options, each_spelling_gives_its_value)
         {"--memory-limit= 2 GB ", "maxbytes", "2147483648"},
         {"-m1TiB", "maxbytes", "1099511627776"},
         {"-m2", "maxbytes", "2097152"},
+        {"-m64Mi", "maxbytes", "67108864"},
+        {"-m1.5g", "maxbytes", "1610612736"},
+        {"-m.5Gi", "maxbytes", "536870912"},
+        {"-m1228.8", "maxbytes", "1288490188"},
+        {"-I0.5m", "item_size_max", "524288"},
         {"-I1024", "item_size_max", "1024"},
         {"--max-item-size=512K", "item_size_max", "524288"},
         {"-p-1", "tcpport", "-1"},
@@ -84,9 +89,16 @@ Test(options, mistakes_are_named)
         const char *cause;
         char *first, *second;
     } cases[] = {
-        {"from 2m to 1t", "-m1", NULL},
-        {"from 2m to 1t", "-m2t", NULL},
-        {"not \"1.5g\"", "-m1.5g", NULL},
+        {"from 1m to 1t", "-m0.9", NULL},
+        {"half of -m", "-m1", NULL},
+        {"from 1m to 1t", "-m2t", NULL},
+        {"not \"1,5g\"", "-m1,5g", NULL},
+        {"--memory-limit", "-m1.2.3g", NULL},
+        {"--memory-limit", "-m.g", NULL},
+        {"--memory-limit", "-m0x40", NULL},
+        {"--memory-limit", "-m1e3", NULL},
+        {"--memory-limit", "-mnan", NULL},
+        {"--memory-limit", "-m64mx", NULL},
         {"--memory-limit", "-m17592186044480", NULL}, /* 64 MiB, were it to wrap */
         {"--memory-limit", "-m99999999999999999999", NULL},
         {"--memory-limit=SIZE needs a value", "-m", NULL},

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from datagram.veth import veth_pair
 from harness.connection import open_socket
 from harness.process import LOOPBACK
 from harness.server import BUILD, RINGCACHED, ROOT
@@ -72,6 +73,15 @@ def test_version():
     assert re.fullmatch(r"ringcached \d+\.\d+\.\d+\n", result.stdout)
 
 
+def test_under_memcached_s_name_it_gives_memcached_s_version():
+    def lines(option):
+        return subprocess.check_output(["/usr/bin/memcached", option], executable=RINGCACHED,
+                                       text=True).splitlines()
+
+    assert lines("-V") == ["memcached 1.6.45"]
+    assert lines("-h") == ["memcached 1.6.45", *run_to_end("-h").stdout.splitlines()]
+
+
 def test_the_options_page_matches_the_table():
     page = ROOT / "docs" / "options.md"
     fresh = subprocess.check_output([BUILD / "packaging" / "option-reference", "markdown", page])
@@ -99,6 +109,29 @@ def test_a_helm_charts_arguments_work_for_an_ordinary_user(start_server):
     assert server.log.count("-o modern, -o track_sizes") == 1
 
 
+@pytest.mark.parametrize("size, limit", [
+    ("96Mi", 96 << 20), ("1g", 1 << 30), ("0.25 GB", 256 << 20), ("100.1", 104_962_457)])
+def test_the_option_and_the_command_read_a_size_alike(start_server, client, size, limit):
+    assert start_server("-m", size).text().stats()["limit_maxbytes"] == limit
+    assert client.command(f"cache_memlimit {size}") == "OK"
+    assert client.stats()["limit_maxbytes"] == limit
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+@pytest.mark.parametrize("size", [100, 100_000])
+def test_the_smallest_cache_fills_up_or_evicts(start_server, threads, size):
+    arguments = "-m", 1, "-I", "512k", "-t", threads
+    keys, value = [f"key{number}" for number in range((2 << 20) // size)], b"x" * size
+    client = start_server(*arguments, "-M").text()
+    stored = next(n for n, key in enumerate(keys) if client.store("set", key, value) != "STORED")
+    assert stored * size > 1 << 19 and client.get(keys[0]) == value
+
+    client = start_server(*arguments).text()
+    client.set_many((key, value) for key in keys)
+    assert client.get(keys[-1]) == value and client.stats()["evictions"] > 0
+    client.set("largest", "x" * 500_000)
+
+
 def test_an_option_file_sits_under_the_command_line(launcher):
     file = launcher.directory() / "memcached.conf"
     file.write_text("-d\nlogfile /var/log/memcached.log\n-m 32\n-p 1\n-l 127.0.0.1\n")
@@ -123,6 +156,21 @@ def test_several_addresses_each_with_its_own_protocol(launcher):
                                  f"proto[ascii]:127.0.0.2:{other}")
     assert listening_on(server) == {f"tcp:{server.endpoint}", f"tcp:127.0.0.2:{other}"}
     assert serves(("127.0.0.2", other))
+
+
+@pytest.mark.parametrize("ipv6_off, addresses, starts", [
+    (True, "127.0.0.1,::1", True), (True, "[fd00::5]:1,127.0.0.1", True), (True, "::1", False),
+    (True, "127.0.0.1,192.0.2.9", False), (False, "127.0.0.1,fd00::5", False)])
+def test_a_missing_address_is_skipped_only_if_ipv6_is_off(launcher, ipv6_off, addresses, starts):
+    with veth_pair(launcher)[0]:
+        Path("/proc/sys/net/ipv6/conf/all/disable_ipv6").write_text(str(int(ipv6_off)))
+        server = launcher.ringcached("-l", addresses, "-U", 11211, address=(LOOPBACK, 11211),
+                                     wait=starts)
+        if starts:
+            assert listening_on(server) == {"tcp:127.0.0.1:11211", "udp:127.0.0.1:11211"}
+            assert "IPv6 is off" in server.log
+        else:
+            assert server.wait() > 0 and "error: cannot listen on" in server.log
 
 
 def test_ports_chosen_by_the_kernel_are_listed_in_a_file(launcher):
