@@ -11,8 +11,7 @@
 #include "server/process/log.h"
 #include "server/process/process.h"
 #include "server/restart.h"
-#include "server/security/login.h"
-#include "server/security/tls.h"
+#include "server/security/credentials.h"
 #include "server/worker/crew.h"
 
 static sigset_t stop_signals(void)
@@ -40,17 +39,6 @@ static bool told_to_stop(void)
     return sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0;
 }
 
-static void reload_credentials(const struct server *server)
-{
-    char error[TLS_ERROR_SIZE];
-    if (server->tls && !tls_context_reload(server->tls, error)) {
-        log_error("keeping the old certificates: %s", error);
-    }
-    if (server->realm) {
-        login_realm_reload(server->realm);
-    }
-}
-
 /* Returns when a signal says to stop, or false on failure. */
 static bool accept_until_stopped(struct server *server, int signal_fd)
 {
@@ -64,7 +52,7 @@ static bool accept_until_stopped(struct server *server, int signal_fd)
             log_verbose(1, "stopping on SIG%s", sigabbrev_np((int)signal.ssi_signo));
             return true;
         }
-        reload_credentials(server);
+        credentials_reload(server);
     }
 }
 
@@ -105,20 +93,7 @@ static bool run_cache(struct server *server, int signal_fd)
 /* All that may need root. */
 static bool open_doors(struct server *server)
 {
-    const struct config *config = server->config;
-    if (config->tls.enabled) {
-        server->tls = tls_context_create(&config->tls);
-        if (!server->tls) {
-            return false;
-        }
-    }
-    if (config->sasl || config->auth_file) {
-        server->realm = login_realm_create(config);
-        if (!server->realm) {
-            return false;
-        }
-    }
-    if (!listeners_open(config, &server->listeners)) {
+    if (!credentials_load(server) || !listeners_open(server->config, &server->listeners)) {
         return false;
     }
     if (!datagram_ports_open(server)) {
@@ -134,16 +109,6 @@ static void close_doors(struct server *server)
     listeners_close(&server->listeners);
 }
 
-static void forget_credentials(const struct server *server)
-{
-    if (server->tls) {
-        tls_context_destroy(server->tls);
-    }
-    if (server->realm) {
-        login_realm_destroy(server->realm);
-    }
-}
-
 static int run(const struct config *config)
 {
     int signal_fd = catch_signals();
@@ -154,12 +119,13 @@ static int run(const struct config *config)
     struct server server = {.config = config};
     bool succeeded = open_doors(&server);
     if (succeeded) {
-        succeeded = process_drop_privileges(config) && run_cache(&server, signal_fd);
+        succeeded = process_drop_privileges(config) && credentials_check_access(config) &&
+                    run_cache(&server, signal_fd);
         close_doors(&server);
         server_destroy(&server);
         process_finish(config);
     }
-    forget_credentials(&server);
+    credentials_forget(&server);
     close(signal_fd);
     return succeeded ? EX_OK : EX_OSERR;
 }

@@ -78,13 +78,14 @@ static const char *refresh_certificates(const struct call *call)
     if (!tls) {
         return "Error TLS not enabled";
     }
-    char cause[TLS_ERROR_SIZE];
-    if (tls_context_reload(tls, cause)) {
+    char report[TLS_REPORT_SIZE];
+    if (tls_context_reload(tls, report)) {
+        log_verbose(1, "%s", report);
         return "OK";
     }
     if (!(call->request->options & OPTION_QUIET)) {
-        char line[sizeof "Error " + TLS_ERROR_SIZE];
-        snprintf(line, sizeof line, "Error %.*s", (int)strcspn(cause, "\r\n"), cause);
+        char line[sizeof "Error " + TLS_REPORT_SIZE];
+        snprintf(line, sizeof line, "Error %.*s", (int)strcspn(report, "\r\n"), report);
         answer_line(call->session, line);
     }
     return NULL;

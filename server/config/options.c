@@ -208,7 +208,7 @@ const struct option_row option_rows[] = {
     HEADING("The process"),
     {'u', "user", .argument = "NAME",
      INTO(user, TEXT),
-     .help = "when started as root, become this user"},
+     .help = "when started as root, become this user and not nobody; -u root stays root"},
     {'d', "daemon",
      INTO(daemonize, ENABLE),
      .help = "go into the background once ready to serve"},

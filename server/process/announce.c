@@ -1,5 +1,6 @@
 #include "server/process/announce.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stddef.h>
@@ -45,36 +46,45 @@ void announce_in_log(const struct config *config, const struct listeners *listen
              places);
 }
 
-/* Whoever waits for the file sees all of it or none. */
-static bool publish(const char *path, const char *text)
+/* Whoever waits for the file sees all of it or none. Returns it open, or -1 with errno set. */
+static int publish(const char *path, const char *text)
 {
     struct stat status;
     if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
-        log_warning("cannot write %s: it is not a regular file", path);
-        return false;
+        errno = EEXIST;
+        return -1;
     }
     char draft[PATH_MAX];
     snprintf(draft, sizeof draft, "%s.XXXXXX", path);
     int fd = mkostemp(draft, O_CLOEXEC);
-    bool written = fd >= 0 && fchmod(fd, 0644) == 0 && dprintf(fd, "%s", text) >= 0 &&
-                   rename(draft, path) == 0;
-    if (!written) {
-        log_warning("cannot write %s: %m", path);
+    if (fd < 0 ||
+        (fchmod(fd, 0644) == 0 && dprintf(fd, "%s", text) >= 0 && rename(draft, path) == 0)) {
+        return fd;
     }
-    if (fd >= 0) {
-        close(fd);
-        if (!written) {
-            unlink(draft);
-        }
-    }
-    return written;
+    int cause = errno;
+    close(fd);
+    unlink(draft);
+    errno = cause;
+    return -1;
 }
 
-bool announce_pid(const char *path)
+static void warn_unwritten(const char *path)
+{
+    log_warning("cannot write %s: %s", path,
+                errno == EEXIST ? "it is not a regular file" : strerror(errno));
+}
+
+int announce_pid(const char *path, struct identity user)
 {
     char text[sizeof "-2147483648\n"];
     snprintf(text, sizeof text, "%d\n", getpid());
-    return publish(path, text);
+    struct identity starter = identity_use_for_files(user);
+    int fd = publish(path, text);
+    identity_use_for_files(starter);
+    if (fd < 0 && (fd = publish(path, text)) < 0) {
+        warn_unwritten(path);
+    }
+    return fd;
 }
 
 void announce_ports(const struct listeners *listeners)
@@ -95,7 +105,12 @@ void announce_ports(const struct listeners *listeners)
             append(text, line);
         }
     }
-    publish(path, text);
+    int fd = publish(path, text);
+    if (fd < 0) {
+        warn_unwritten(path);
+    } else {
+        close(fd);
+    }
 }
 
 /* One datagram, sent by hand: libsystemd and what it links would add to every server's RSS. */

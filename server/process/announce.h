@@ -4,12 +4,13 @@
  */
 #pragma once
 
+#include "server/process/identity.h"
 #include "server/process/listen.h"
 
 void announce_in_log(const struct config *config, const struct listeners *listeners,
                      const char *backend);
-/* Returns whether the file was written. */
-bool announce_pid(const char *path);
+/* Writes it as `user`, who can then remove it, or else as root. Returns it open, or -1. */
+int announce_pid(const char *path, struct identity user);
 /* Lists the ports in the file that MEMCACHED_PORT_FILENAME names, if it is set. */
 void announce_ports(const struct listeners *listeners);
 /* Sends a state such as "READY=1" as sd_notify(3) describes, if NOTIFY_SOCKET is set. */

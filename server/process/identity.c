@@ -8,18 +8,21 @@
 
 #include "server/process/log.h"
 
+/* What the kernel and nearly every distribution call nobody. A bare container names no users. */
+static const struct identity nameless_nobody = {65534, 65534};
+
 bool identity_find(const char *name, struct identity *identity)
 {
     *identity = (struct identity){geteuid(), getegid()};
-    if (!name || identity->user != 0) {
+    if (identity->user != 0) {
         return true;
     }
-    const struct passwd *entry = getpwnam(name);
-    if (!entry) {
+    const struct passwd *entry = getpwnam(name ? name : "nobody");
+    if (!entry && name) {
         log_error("-u %s: there is no such user", name);
         return false;
     }
-    *identity = (struct identity){entry->pw_uid, entry->pw_gid};
+    *identity = entry ? (struct identity){entry->pw_uid, entry->pw_gid} : nameless_nobody;
     return true;
 }
 
@@ -36,7 +39,8 @@ bool identity_assume(const struct identity *identity)
         }
     }
     if (setgid(identity->group) < 0 || setuid(identity->user) < 0) {
-        log_error("cannot become user %u: %m", identity->user);
+        log_error("cannot become user %u: %m; name another with -u, or stay root with -u root",
+                  identity->user);
         return false;
     }
     return true;

@@ -10,8 +10,8 @@ struct identity {
 };
 
 /*
- * Who the server will run as: `name` if it is given and the process is root, and otherwise whoever
- * runs it now. Logs the cause if there is no such user.
+ * Who the server will run as: whoever runs it now, unless that is root, and then `name`, or nobody
+ * if that is NULL. Logs the cause if there is no such user.
  */
 bool identity_find(const char *name, struct identity *identity);
 /* Becomes `identity` for good. Logs the cause of a failure. */

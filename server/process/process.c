@@ -1,5 +1,6 @@
 #include "server/process/process.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -24,7 +25,7 @@ enum {
 
 static struct identity server_identity;
 static int parent_pipe = -1; /* under -d, the parent waits for a byte from here */
-static bool pid_file_written;
+static int pid_file = -1;
 
 /* Raises a limit to `wanted`, or as near as allowed, and returns the limit then in force. */
 static rlim_t raise_limit(int resource, rlim_t wanted)
@@ -135,8 +136,8 @@ bool process_start(struct config *config)
     if (!identity_find(config->user, &server_identity) || !make_room_for_connections(config)) {
         return false;
     }
-    if (server_identity.user == 0 && !config->user) {
-        log_warning("running as root; use -u USER to give that up once the ports are open");
+    if (geteuid() == 0 && !config->user) {
+        log_info("started as root, so serving as nobody; -u names another user, or root");
     }
     if (config->core_dumps && raise_limit(RLIMIT_CORE, RLIM_INFINITY) == 0) {
         log_error("-r: the hard limit on core files is 0; raise ulimit -c");
@@ -150,6 +151,8 @@ bool process_start(struct config *config)
 
 bool process_drop_privileges(const struct config *config)
 {
+    /* First, since it may belong where only root can write. */
+    pid_file = config->pid_file ? announce_pid(config->pid_file, server_identity) : -1;
     if (!identity_assume(&server_identity)) {
         return false;
     }
@@ -169,7 +172,6 @@ void process_ready(const struct config *config, const struct listeners *listener
     if (config->lock_memory && mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) < 0) {
         log_warning("-k: cannot lock memory (%m); raise ulimit -l");
     }
-    pid_file_written = config->pid_file && announce_pid(config->pid_file);
     announce_ports(listeners);
     announce_in_log(config, listeners, backend);
     announce_to_service_manager("READY=1");
@@ -185,7 +187,12 @@ void process_stopping(void)
 
 void process_finish(const struct config *config)
 {
-    if (pid_file_written) {
-        unlink(config->pid_file);
+    if (pid_file < 0) {
+        return;
     }
+    /* Where it cannot be removed, it must at least name no process. */
+    if (unlink(config->pid_file) < 0 && ftruncate(pid_file, 0) < 0) {
+        log_warning("cannot remove %s: %m", config->pid_file);
+    }
+    close(pid_file);
 }

@@ -30,17 +30,20 @@
  */
 bool process_start(struct config *config);
 
-/* Becomes the user of -u if running as root. Either way, gives up gaining privileges by exec. */
+/*
+ * Writes the file of -P. Then root becomes the user of -u, or nobody, and anyone gives up gaining
+ * privileges by exec.
+ */
 bool process_drop_privileges(const struct config *config);
 
 /*
- * Locks memory for -k, writes the files of -P and MEMCACHED_PORT_FILENAME, logs the start-up line,
- * and tells the service manager and the parent of -d. `backend` is the name of the one in use.
+ * Locks memory for -k, writes the file of MEMCACHED_PORT_FILENAME, logs the start-up line, and
+ * tells the service manager and the parent of -d. `backend` is the name of the one in use.
  */
 void process_ready(const struct config *config, const struct listeners *listeners,
                    const char *backend);
 
 /* Tells the service manager that shutdown has begun. */
 void process_stopping(void);
-/* Removes the file of -P. */
+/* Removes the file of -P, or else empties it. */
 void process_finish(const struct config *config);

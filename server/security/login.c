@@ -21,20 +21,6 @@ struct login_realm {
 
 /* ---- The realm ---- */
 
-static bool load_passwords(struct login_realm *realm)
-{
-    struct passwords *fresh = passwords_load_or_log(realm->path);
-    if (!fresh) {
-        return false;
-    }
-    pthread_mutex_lock(&realm->lock);
-    struct passwords *old = realm->passwords;
-    realm->passwords = fresh;
-    pthread_mutex_unlock(&realm->lock);
-    passwords_free(old);
-    return true;
-}
-
 struct login_realm *login_realm_create(const struct config *config)
 {
     struct login_realm *realm = malloc(sizeof *realm);
@@ -43,7 +29,8 @@ struct login_realm *login_realm_create(const struct config *config)
         return NULL;
     }
     *realm = (struct login_realm){.path = config->auth_file, .lock = PTHREAD_MUTEX_INITIALIZER};
-    if (!(realm->path ? load_passwords(realm) : sasl_service_start())) {
+    realm->passwords = realm->path ? passwords_load_or_log(realm->path) : NULL;
+    if (realm->path ? !realm->passwords : !sasl_service_start()) {
         free(realm);
         return NULL;
     }
@@ -64,9 +51,18 @@ void login_realm_destroy(struct login_realm *realm)
 
 void login_realm_reload(struct login_realm *realm)
 {
-    if (realm->path && load_passwords(realm)) {
-        log_info("reloaded the passwords in %s", realm->path);
+    struct passwords *fresh = passwords_load_or_log(realm->path);
+    if (!fresh) {
+        log_info("keeping the old passwords");
+        return;
     }
+    pthread_mutex_lock(&realm->lock);
+    struct passwords *old = realm->passwords;
+    realm->passwords = fresh;
+    pthread_mutex_unlock(&realm->lock);
+    log_info("reloaded the passwords in %s: %u added, %u removed", realm->path,
+             passwords_count_new(fresh, old), passwords_count_new(old, fresh));
+    passwords_free(old);
 }
 
 /* ---- Requests ---- */
@@ -102,7 +98,7 @@ static enum outcome try_password(struct login_realm *realm, const struct request
     struct span user = {request->value, space - request->value};
     struct span password = {space + 1, request->value_len - user.len - 1};
     pthread_mutex_lock(&realm->lock);
-    bool known = passwords_check(realm->passwords, user, password);
+    bool known = passwords_check(realm->passwords, user, password, PASSWORD_ENDS_WITH_LINE);
     pthread_mutex_unlock(&realm->lock);
     return known ? OUTCOME_LOGGED_IN : OUTCOME_LOGIN_FAILED;
 }

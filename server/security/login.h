@@ -6,7 +6,7 @@
 /* For the main thread, when -Y or -S was given. Logs the cause of a failure. */
 struct login_realm *login_realm_create(const struct config *config);
 void login_realm_destroy(struct login_realm *realm);
-/* Reads the file again; on failure, logs the cause and keeps the old one. */
+/* Reads the file of -Y again and logs what changed; on failure, the old one stays in use. */
 void login_realm_reload(struct login_realm *realm);
 
 /*

@@ -18,13 +18,18 @@ enum {
 struct entry {
     uint8_t user_len;
     uint8_t password_len;
-    char text[ENTRY_TEXT_MAX];
+    char text[ENTRY_TEXT_MAX + 1];
+};
+
+/* White space around a password is usually a slip, but memcached counts it. So both forms work. */
+struct line {
+    struct entry exact;
+    struct entry trimmed;
 };
 
 struct passwords {
     unsigned count;
-    unsigned padded_line; /* the first with white space around its password, or 0 */
-    struct entry entries[USERS_MAX];
+    struct line lines[USERS_MAX];
 };
 
 static bool make_entry(struct entry *entry, struct span user, struct span password)
@@ -37,8 +42,21 @@ static bool make_entry(struct entry *entry, struct span user, struct span passwo
     return true;
 }
 
+/* One that is all white space stays so, or else no password would be needed. */
+static struct span trim(struct span password)
+{
+    size_t start = strspn(password.bytes, " \t");
+    if (start == password.len) {
+        return password;
+    }
+    while (isblank((unsigned char)password.bytes[password.len - 1])) {
+        password.len--;
+    }
+    return (struct span){password.bytes + start, password.len - start};
+}
+
 /* Returns what is wrong with the line, or NULL. */
-static const char *add_line(struct passwords *passwords, const char *line, unsigned number)
+static const char *add_line(struct passwords *passwords, const char *line)
 {
     line += strspn(line, " \t");
     if (*line == '\0' || *line == '#') {
@@ -56,12 +74,10 @@ static const char *add_line(struct passwords *passwords, const char *line, unsig
     if (passwords->count == USERS_MAX) {
         return "is one more than the 256 users allowed";
     }
-    if (!make_entry(&passwords->entries[passwords->count++], user, password)) {
+    struct line *added = &passwords->lines[passwords->count++];
+    if (!make_entry(&added->exact, user, password) ||
+        !make_entry(&added->trimmed, user, trim(password))) {
         return "is longer than 255 bytes";
-    }
-    bool padded = isblank((unsigned char)colon[1]) || isblank((unsigned char)colon[password.len]);
-    if (padded && passwords->padded_line == 0) {
-        passwords->padded_line = number;
     }
     return NULL;
 }
@@ -75,7 +91,7 @@ static bool add_file(struct passwords *passwords, struct text_file *file, const 
         return false;
     }
     for (const char *line; (line = text_file_next_line(file));) {
-        if ((fault = add_line(passwords, line, file->line))) {
+        if ((fault = add_line(passwords, line))) {
             snprintf(error, PASSWORDS_ERROR_SIZE, "line %u %s", file->line, fault);
             return false;
         }
@@ -107,9 +123,6 @@ struct passwords *passwords_load_or_log(const char *path)
     struct passwords *passwords = passwords_load(path, error);
     if (!passwords) {
         log_error("cannot use the passwords in %s: %s", path, error);
-    } else if (passwords->padded_line > 0) {
-        log_warning("%s, line %u: the white space around the password is part of it", path,
-                    passwords->padded_line);
     }
     return passwords;
 }
@@ -117,21 +130,54 @@ struct passwords *passwords_load_or_log(const char *path)
 void passwords_free(struct passwords *passwords)
 {
     if (passwords) {
-        explicit_bzero(passwords->entries, passwords->count * sizeof *passwords->entries);
+        explicit_bzero(passwords->lines, passwords->count * sizeof *passwords->lines);
         free(passwords);
     }
 }
 
-bool passwords_check(const struct passwords *passwords, struct span user, struct span password)
+/* It does not branch on what the entry holds. */
+static unsigned matches(const struct entry *entry, const struct entry *offered,
+                        enum password_end end)
+{
+    size_t len = offered->user_len + offered->password_len;
+    unsigned at_colon = end == PASSWORD_MAY_END_AT_COLON && offered->password_len > 0;
+    unsigned ends =
+        (entry->password_len == offered->password_len) | (at_colon & (entry->text[len] == ':'));
+    return ends & (entry->user_len == offered->user_len) &
+           (CRYPTO_memcmp(entry->text, offered->text, len) == 0);
+}
+
+bool passwords_check(const struct passwords *passwords, struct span user, struct span password,
+                     enum password_end end)
 {
     struct entry offered;
     if (!make_entry(&offered, user, password)) {
         return false;
     }
-    unsigned matches = 0;
+    unsigned matched = 0;
     for (unsigned i = 0; i < passwords->count; i++) {
-        matches += CRYPTO_memcmp(&offered, &passwords->entries[i], sizeof offered) == 0;
+        const struct line *line = &passwords->lines[i];
+        matched |= matches(&line->exact, &offered, end) | matches(&line->trimmed, &offered, end);
     }
     explicit_bzero(&offered, sizeof offered);
-    return matches > 0;
+    return matched;
+}
+
+static bool has_line(const struct passwords *passwords, const struct line *line)
+{
+    for (unsigned i = 0; i < passwords->count; i++) {
+        if (memcmp(&passwords->lines[i], line, sizeof *line) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+unsigned passwords_count_new(const struct passwords *passwords, const struct passwords *other)
+{
+    unsigned count = 0;
+    for (unsigned i = 0; i < passwords->count; i++) {
+        count += !has_line(other, &passwords->lines[i]);
+    }
+    return count;
 }

@@ -14,6 +14,7 @@
 
 /* Clients name the service in DIGEST-MD5, and the library reads SERVICE.conf. */
 #define SERVICE "memcached"
+#define PASSWORDS_VARIABLE "MEMCACHED_SASL_PWDB"
 /* The library keeps callbacks of every type in one member. */
 #define CALLBACK(function) ((int (*)(void))(void (*)(void))(function))
 
@@ -59,7 +60,7 @@ static int check_password(sasl_conn_t *connection, void *path, const char *user,
         return SASL_NOAUTHZ;
     }
     bool known = passwords_check(passwords, (struct span){user, strlen(user)},
-                                 (struct span){password, password_len});
+                                 (struct span){password, password_len}, PASSWORD_MAY_END_AT_COLON);
     passwords_free(passwords);
     return known ? SASL_OK : SASL_NOAUTHZ;
 }
@@ -73,13 +74,8 @@ bool sasl_service_start(void)
         {SASL_CB_LOG, CALLBACK(write_log), NULL},
         {SASL_CB_GETCONFPATH, CALLBACK(find_configuration), NULL},
     };
-    char *path = getenv("MEMCACHED_SASL_PWDB");
+    char *path = getenv(PASSWORDS_VARIABLE);
     if (path) {
-        struct passwords *passwords = passwords_load_or_log(path);
-        if (!passwords) {
-            return false;
-        }
-        passwords_free(passwords);
         callbacks[2] =
             (sasl_callback_t){SASL_CB_SERVER_USERDB_CHECKPASS, CALLBACK(check_password), path};
     }
@@ -89,6 +85,15 @@ bool sasl_service_start(void)
                   sasl_errstring(status, NULL, NULL));
     }
     return status == SASL_OK;
+}
+
+bool sasl_service_check_passwords(void)
+{
+    const char *path = getenv(PASSWORDS_VARIABLE);
+    struct passwords *passwords = path ? passwords_load_or_log(path) : NULL;
+    bool usable = !path || passwords;
+    passwords_free(passwords);
+    return usable;
 }
 
 void sasl_service_stop(void)

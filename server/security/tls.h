@@ -11,11 +11,14 @@ struct tls_context *tls_context_create(const struct tls_config *config);
 void tls_context_destroy(struct tls_context *context);
 
 enum {
-    TLS_ERROR_SIZE = 256
+    TLS_REPORT_SIZE = 256
 };
 
-/* Any thread. Reads the files again for new sessions; on failure the old ones stay in use. */
-bool tls_context_reload(struct tls_context *context, char error[TLS_ERROR_SIZE]);
+/*
+ * Any thread. Reads the files again for new sessions, and reports what changed. On failure it
+ * reports the cause, and the old ones stay in use.
+ */
+bool tls_context_reload(struct tls_context *context, char report[TLS_REPORT_SIZE]);
 
 /* Any thread. Shows `visit` the TLS rows of `stats`. */
 void tls_each_stat(const struct tls_context *context,

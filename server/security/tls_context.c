@@ -11,6 +11,7 @@
 
 #include "server/base/clock.h"
 #include "server/process/log.h"
+#include "server/security/certificates.h"
 #include "server/worker/counters.h"
 
 enum {
@@ -21,8 +22,9 @@ struct tls_context {
     const struct tls_config *config;
     BIO_METHOD *bio_method;
 
-    pthread_mutex_t lock; /* guards `current` */
+    pthread_mutex_t lock; /* guards these two */
     SSL_CTX *current;
+    struct certificate_summary summary;
 
     /* Shared by the workers: none of them changes with a request. */
     counter loaded_ns;
@@ -48,11 +50,11 @@ static const char *take_cause(void)
 
 /* ---- Loading ---- */
 
-static bool refuse(char error[TLS_ERROR_SIZE], const char *what, const char *name,
+static bool refuse(char error[TLS_REPORT_SIZE], const char *what, const char *name,
                    const char *cause)
 {
     /* A long name is cut, so that the cause is not. */
-    snprintf(error, TLS_ERROR_SIZE, "Error loading the %s: %.140s : %s", what, name, cause);
+    snprintf(error, TLS_REPORT_SIZE, "Error loading the %s: %.140s : %s", what, name, cause);
     return false;
 }
 
@@ -64,7 +66,8 @@ static int decline_passphrase(char *buffer, int size, int writing, void *asked)
     return -1;
 }
 
-static bool load_identity(SSL_CTX *ctx, const struct tls_config *config, char error[TLS_ERROR_SIZE])
+static bool load_identity(SSL_CTX *ctx, const struct tls_config *config,
+                          char error[TLS_REPORT_SIZE])
 {
     if (!SSL_CTX_use_certificate_chain_file(ctx, config->chain_cert)) {
         return refuse(error, "certificate chain", config->chain_cert, take_cause());
@@ -88,7 +91,7 @@ static bool load_identity(SSL_CTX *ctx, const struct tls_config *config, char er
     return true;
 }
 
-static bool load_authorities(SSL_CTX *ctx, const char *path, char error[TLS_ERROR_SIZE])
+static bool load_authorities(SSL_CTX *ctx, const char *path, char error[TLS_REPORT_SIZE])
 {
     if (!SSL_CTX_load_verify_file(ctx, path)) {
         return refuse(error, "CA certificate", path, take_cause());
@@ -105,6 +108,19 @@ static int count_new_session(SSL *ssl, SSL_SESSION *session)
     return 0; /* no reference was kept */
 }
 
+/* TLS 1.0 and 1.1 sign with SHA-1, which OpenSSL allows only at security level 0. */
+static int allow_old_version(SSL *ssl, int *alert, void *unused)
+{
+    (void)alert, (void)unused;
+    if (SSL_client_hello_get0_legacy_version(ssl) < TLS1_2_VERSION) {
+        /* The client's certificate is still held to the usual level. */
+        X509_VERIFY_PARAM_set_auth_level(SSL_get0_param(ssl),
+                                         SSL_CTX_get_security_level(SSL_get_SSL_CTX(ssl)));
+        SSL_set_security_level(ssl, 0);
+    }
+    return SSL_CLIENT_HELLO_SUCCESS;
+}
+
 static void set_policy(SSL_CTX *ctx, struct tls_context *context)
 {
     static const int versions[] = {
@@ -114,6 +130,9 @@ static void set_policy(SSL_CTX *ctx, struct tls_context *context)
         [TLS_VERSION_1_3] = TLS1_3_VERSION,
     };
     SSL_CTX_set_min_proto_version(ctx, versions[context->config->min_version]);
+    if (context->config->min_version < TLS_VERSION_1_2) {
+        SSL_CTX_set_client_hello_cb(ctx, allow_old_version, NULL);
+    }
     SSL_CTX_set_options(ctx, SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_mode(ctx, SSL_MODE_RELEASE_BUFFERS);
 
@@ -124,7 +143,7 @@ static void set_policy(SSL_CTX *ctx, struct tls_context *context)
     SSL_CTX_sess_set_new_cb(ctx, count_new_session);
 }
 
-static bool configure(SSL_CTX *ctx, struct tls_context *context, char error[TLS_ERROR_SIZE])
+static bool configure(SSL_CTX *ctx, struct tls_context *context, char error[TLS_REPORT_SIZE])
 {
     const struct tls_config *config = context->config;
     set_policy(ctx, context);
@@ -135,24 +154,50 @@ static bool configure(SSL_CTX *ctx, struct tls_context *context, char error[TLS_
            (!config->ca_cert || load_authorities(ctx, config->ca_cert, error));
 }
 
-bool tls_context_reload(struct tls_context *context, char error[TLS_ERROR_SIZE])
+static SSL_CTX *load(struct tls_context *context, char error[TLS_REPORT_SIZE])
 {
     SSL_CTX *fresh = SSL_CTX_new(TLS_server_method());
     if (!fresh) {
-        return refuse(error, "library", "OpenSSL", take_cause());
-    }
-    if (!configure(fresh, context, error)) {
+        refuse(error, "library", "OpenSSL", take_cause());
+    } else if (!configure(fresh, context, error)) {
         SSL_CTX_free(fresh);
-        return false;
+        return NULL;
     }
     ERR_clear_error();
+    return fresh;
+}
 
+/* Takes `fresh`, and reports how it differs from what it replaces. */
+static void install(struct tls_context *context, SSL_CTX *fresh, char report[TLS_REPORT_SIZE])
+{
+    struct certificate_summary after = certificates_summarize(fresh);
     pthread_mutex_lock(&context->lock);
     SSL_CTX *old = context->current;
+    struct certificate_summary before = context->summary;
     context->current = fresh;
+    context->summary = after;
     pthread_mutex_unlock(&context->lock);
     SSL_CTX_free(old);
     counter_set(&context->loaded_ns, steady_ns());
+
+    snprintf(report, TLS_REPORT_SIZE,
+             "reloaded the TLS files: %s certificate chain, valid until %s%s",
+             after.chain_hash == before.chain_hash ? "the same" : "a new", after.valid_until,
+             after.authorities_hash == before.authorities_hash ? "" : "; new authorities");
+}
+
+bool tls_context_reload(struct tls_context *context, char report[TLS_REPORT_SIZE])
+{
+    SSL_CTX *fresh = load(context, report);
+    if (!fresh) {
+        return false;
+    }
+    char fault[CERTIFICATE_FAULT_SIZE];
+    if (!certificates_are_current(fresh, fault)) {
+        SSL_CTX_free(fresh);
+        return refuse(report, "certificate chain", context->config->chain_cert, fault);
+    }
+    install(context, fresh, report);
     return true;
 }
 
@@ -168,12 +213,19 @@ struct tls_context *tls_context_create(const struct tls_config *config)
         .bio_method = tls_link_bio_method(),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    char error[TLS_ERROR_SIZE] = "cannot set up TLS: out of memory";
-    if (!context->bio_method || !tls_context_reload(context, error)) {
-        log_error("%s", error);
+    char report[TLS_REPORT_SIZE] = "cannot set up TLS: out of memory";
+    SSL_CTX *first = context->bio_method ? load(context, report) : NULL;
+    if (!first) {
+        log_error("%s", report);
         tls_context_destroy(context);
         return NULL;
     }
+    /* There is no older one to keep, and the clock may not have been set yet. */
+    char fault[CERTIFICATE_FAULT_SIZE];
+    if (!certificates_are_current(first, fault)) {
+        log_warning("%s: %s", config->chain_cert, fault);
+    }
+    install(context, first, report);
     return context;
 }
 

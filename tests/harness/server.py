@@ -66,7 +66,7 @@ class Launcher(contextlib.ExitStack):
         return process
 
     def ringcached(self, *arguments, port=None, address=None, backend=BACKEND, unprivileged=False,
-                   prefix=(), preexec=None, env=None, wait=True):
+                   prefix=(), preexec=None, env=None, wait=True, stay_root=True):
         """Starts the server under test with these extra arguments.
 
         port          a port to use again; by default a free one
@@ -77,10 +77,11 @@ class Launcher(contextlib.ExitStack):
         preexec       a function to call in the child just before exec
         env           variables to add to the environment
         wait          False returns at once, for a start-up that should fail: see Process.wait
+        stay_root     False adds no `-u root` when the tests run as root
         """
         assert RINGCACHED.exists(), f"no {RINGCACHED}: build it, or set RINGCACHE_BUILD"
         directory = self.directory()
-        program, identity, options = RINGCACHED, {}, _stay_root()
+        program, identity, options = RINGCACHED, {}, _stay_root() if stay_root else []
         if unprivileged and os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
             os.chown(directory, nobody.pw_uid, nobody.pw_gid)

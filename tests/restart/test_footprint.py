@@ -36,6 +36,7 @@ def test_memory_is_released_as_it_is_copied(start_warm, snapshot, record_propert
         loader = start_warm("-m", megabytes, "-t", 2, wait=False)
         loading = highest(lambda: loader.rss() + os.fstat(file.fileno()).st_blocks * 512,
                           until=lambda: "loaded" in loader.log or not loader.running)
+    loader.wait_until_ready()
     assert loader.text().stats()["curr_items"] > 0.95 * items
 
     record_property("peak_mib", (saving // MIB, loading // MIB))

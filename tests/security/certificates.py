@@ -11,6 +11,7 @@ from harness.programs import run
 from harness.text import TextClient
 
 VERSIONS = [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3]
+OLD_VERSIONS = [ssl.TLSVersion.TLSv1, ssl.TLSVersion.TLSv1_1]
 
 
 class Identity(NamedTuple):
@@ -29,18 +30,34 @@ def _issue(directory, name, *arguments):
     return identity
 
 
+def redated(identity, directory, start, end):
+    """A self-signed certificate for the same key, valid between these years."""
+    (directory / "index").write_text("")
+    (directory / "ca.conf").write_text(
+        "[ca]\ndefault_ca=own\n[own]\ndatabase=index\nnew_certs_dir=.\nrand_serial=yes\n"
+        "default_md=sha256\npolicy=any\n[any]\ncommonName=supplied\n")
+    run("openssl", "req", "-new", "-key", identity.key, "-subj", "/CN=redated", "-out", "request",
+        cwd=directory)
+    return run("openssl", "ca", "-config", "ca.conf", "-batch", "-selfsign", "-notext", "-in",
+               "request", "-keyfile", identity.key, "-startdate", f"{start}0101000000Z",
+               "-enddate", f"{end}0101000000Z", cwd=directory)
+
+
 class Authority:
-    """A root, with one server and one client that it vouches for."""
+    """A root, with a server and two clients that it vouches for."""
 
     def __init__(self, directory):
         self.root, key = _issue(directory, "root")
         leaf = ("-CA", self.root, "-CAkey", key, "-addext", "basicConstraints=CA:FALSE")
         self.server = _issue(directory, "server", *leaf, "-addext", f"subjectAltName=IP:{LOOPBACK}")
         self.client = _issue(directory, "client", *leaf)
+        self.weak_client = _issue(directory, "weak", *leaf, "-sha1")
 
     def context(self, identity=None, version=None):
         """For clients that accept only this authority's server, and show it `identity`."""
         context = ssl.create_default_context(cafile=self.root)
+        if version and version < ssl.TLSVersion.TLSv1_2:
+            context.set_ciphers("DEFAULT:@SECLEVEL=0")
         if identity:
             context.load_cert_chain(*identity)
         if version:

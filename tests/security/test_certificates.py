@@ -9,7 +9,7 @@ from harness.parallel import in_parallel, repeating
 from harness.process import LOOPBACK
 from harness.programs import run
 from harness.waiting import wait_until
-from security.certificates import VERSIONS, connect, is_served
+from security.certificates import OLD_VERSIONS, VERSIONS, connect, is_served, redated
 
 
 def who_is_served(address, authority, stranger):
@@ -53,6 +53,13 @@ def test_resuming_does_not_replace_a_client_certificate(listeners, authority, ve
     assert not is_served(mutual, context, session)
     with connect(basic, context, session) as again:
         assert again.socket.session_reused
+
+
+@pytest.mark.filterwarnings("ignore:ssl.TLSVersion")
+def test_an_old_version_does_not_admit_a_weak_certificate(start_tls, authority):
+    server = start_tls("-o", f"ssl_min_version=0,ssl_verify_mode=2,ssl_ca_cert={authority.root}")
+    assert [is_served(server.address, authority.context(identity, OLD_VERSIONS[0]))
+            for identity in (authority.client, authority.weak_client)] == [True, False]
 
 
 # ---- Files ----
@@ -118,6 +125,46 @@ def test_a_failed_reload_keeps_the_old_files(start_tls, authority, stranger, tmp
     server.send_signal(signal.SIGHUP)
     server.wait_for_log("No such file")
     assert is_served(server.address, authority.context())
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("position", [1, 2])
+@pytest.mark.parametrize("years, fault", [
+    ((2001, 2002), "expired on 2002-01-01"), ((2101, 2102), "is not valid until 2101-01-01")])
+def test_a_certificate_out_of_date_is_not_reloaded(start_tls, authority, stranger, tmp_path,
+                                                   position, years, fault):
+    identity = authority.server.copy_to(tmp_path)
+    server = start_tls(identity=identity)
+    stranger.server.copy_to(tmp_path)
+    with open(identity.certificate, "w" if position == 1 else "a") as chain:
+        chain.write(redated(stranger.server, tmp_path, *years))
+    cause = f"certificate {position} {fault}"
+
+    with connect(server.address, authority.context()) as client:
+        assert cause in client.command("refresh_certs")
+    server.send_signal(signal.SIGHUP)
+    server.wait_for_log(f"keeping the old certificates: .*{cause}")
+    assert is_served(server.address, authority.context())
+    assert f"warning: {identity.certificate}: {cause}" in start_tls(identity=identity).log
+
+
+@pytest.mark.sanitize
+def test_sighup_says_what_changed(start_tls, authority, stranger, tmp_path):
+    trusted = shutil.copy(authority.root, tmp_path)
+    server = start_tls("-o", f"ssl_ca_cert={trusted}", identity=authority.server.copy_to(tmp_path))
+    for change, line in [
+            (lambda: None, "the same certificate chain, valid until .* UTC\n"),
+            (lambda: stranger.server.copy_to(tmp_path), "a new certificate chain, .* UTC\n"),
+            (lambda: shutil.copy(stranger.root, trusted), "the same .*; new authorities\n")]:
+        change()
+        server.send_signal(signal.SIGHUP)
+        server.wait_for_log(line)
+
+
+def test_sighup_says_when_there_is_nothing_to_reload(server):
+    server.send_signal(signal.SIGHUP)
+    server.wait_for_log("nothing to reload")
+    assert server.text().command("mn") == "MN"
 
 
 def test_a_reload_ends_trust_in_a_removed_authority(start_tls, authority, stranger, tmp_path):

@@ -118,12 +118,13 @@ def test_the_file_as_people_save_it(start_server, passwords, content):
     assert log_in(start_server("-Y", passwords).text()) == "STORED"
 
 
-def test_space_around_a_password_counts_and_is_pointed_out(start_server, passwords):
-    passwords.write_text("bob:x\nann:secret \n")
-    server = start_server("-Y", passwords)
-    assert "line 2: the white space" in server.log
-    client = server.text()
-    assert (log_in(client), log_in(client, "ann secret ")) == (FAILED, "STORED")
+@pytest.mark.parametrize("written", ["secret  ", " secret", "\tsecret\t"])
+def test_a_password_works_with_or_without_the_space_around_it(start_server, passwords, written):
+    passwords.write_text(f"ann:{written}\nbob: \n")
+    client = start_server("-Y", passwords).text()
+    assert (log_in(client, "ann secret "), log_in(client, "bob ")) == (FAILED, FAILED)
+    for token in ("ann secret", f"ann {written}"):
+        assert log_in(start_server("-Y", passwords).text(), token) == "STORED"
 
 
 @pytest.mark.sanitize
@@ -156,7 +157,7 @@ def test_sighup_reloads_the_file_unless_it_is_bad(server, passwords):
 
     passwords.write_text("ann:changed\n")
     server.send_signal(signal.SIGHUP)
-    server.wait_for_log("reloaded the passwords")
+    server.wait_for_log("reloaded the passwords in .*: 1 added, 2 removed")
     client = server.text()
     assert (log_in(client), log_in(client, "ann changed")) == (FAILED, "STORED")
     assert earlier.command("mn") == "MN"

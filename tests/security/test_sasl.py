@@ -144,6 +144,16 @@ def test_the_plain_password_database_is_read_for_each_login(start_sasl, tmp_path
     assert log_in(client, "second", "bob") == Status.AUTH_ERROR
 
 
+def test_more_fields_may_follow_a_plain_password(start_sasl, tmp_path):
+    path = tmp_path / "passwords"
+    path.write_text("bob:pass:more:still\n")
+    client = start_sasl(env={"MEMCACHED_SASL_PWDB": str(path)}).binary()
+    right = ["pass", "pass:more", "pass:more:still"]
+    wrong = ["pas", "pass:", "pass:mor", "more", "pass:more:still:"]
+    assert [each for each in right + wrong if log_in(client, each, "bob") == Status.OK] == right
+    assert log_in(client, "ass", "bobp") == Status.AUTH_ERROR
+
+
 def test_a_missing_password_database_stops_start_up(start_sasl, tmp_path):
     server = start_sasl(env={"MEMCACHED_SASL_PWDB": str(tmp_path / "missing")}, wait=False)
     assert server.wait() > 0 and "missing: No such file" in server.log

@@ -11,7 +11,7 @@ from harness.connection import Connection
 from harness.process import LOOPBACK
 from harness.text import encode
 from harness.waiting import wait_until
-from security.certificates import VERSIONS, connect, is_served
+from security.certificates import OLD_VERSIONS, VERSIONS, connect, is_served
 
 MIB = 1 << 20
 
@@ -157,10 +157,14 @@ def test_a_stall_in_a_handshake_or_record_is_shed_but_an_idle_session_is_not(sta
         assert idle.stats()["shed_stalled_request"] == 2
 
 
-def test_minimum_version(start_tls, authority):
-    server = start_tls("-o", "ssl_min_version=3")
-    served = [is_served(server.address, authority.context(version=each)) for each in VERSIONS]
-    assert served == [False, True]
+@pytest.mark.filterwarnings("ignore:ssl.TLSVersion")
+@pytest.mark.parametrize("minimum", range(4))
+def test_minimum_version(start_tls, authority, minimum):
+    server = start_tls("-o", f"ssl_min_version={minimum}")
+    versions = OLD_VERSIONS + VERSIONS
+    served = [each for each in versions
+              if is_served(server.address, authority.context(version=each))]
+    assert served == versions[minimum:]
 
 
 def test_cipher_list(start_tls, authority):
