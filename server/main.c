@@ -84,8 +84,7 @@ static bool run_cache(struct server *server, int signal_fd)
     if (!server_create(server) || !admin_start(server->admin) || !restart_load(server)) {
         return false;
     }
-    /* Loading consumes the file, so even a server that is stopped meanwhile must finish and save.
-     */
+    /* Loading consumes the file, so a server that is stopped meanwhile must still save. */
     bool served = told_to_stop() || serve(server, signal_fd);
     return restart_save(server) && served;
 }

@@ -9,7 +9,7 @@
 
 enum {
     CERTIFICATE_DATE_SIZE = sizeof "2000-01-01 00:00:00 UTC",
-    CERTIFICATE_FAULT_SIZE = 80,
+    CERTIFICATE_FAULT_SIZE = 72,
 };
 
 /* Enough to tell an operator what a reload changed. */

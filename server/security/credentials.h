@@ -10,8 +10,7 @@
 bool credentials_load(struct server *server);
 void credentials_forget(const struct server *server);
 
-/* For after a change of user. Warns of files that a reload will need; fails on one that logins do.
- */
+/* After a change of user. A file that only reloads need draws a warning, not a failure. */
 bool credentials_check_access(const struct config *config);
 
 /* For SIGHUP. Logs what changed, and keeps whatever it cannot replace. */
