@@ -54,6 +54,8 @@ def parse_arguments() -> argparse.Namespace:
         help="run one long round under perf record, print the profile, and save no results")
     add("--traces", nargs="+", action="extend", type=existing_file, default=[], metavar="FILE",
         help="for the suite misses")
+    add("--trace-format", default="auto", metavar="FORMAT",
+        help="of all the traces, as for ringcache-bench; a binary one must be named (%(default)s)")
     add("--trace-memory", nargs="+", type=int, default=[32, 48, 64], metavar="MB",
         help="values of -m to replay them at (32 48 64)")
     add("--trace-values", default="lognormal:4k:1:256k", metavar="DISTRIBUTION",
@@ -117,6 +119,7 @@ def make_settings(arguments: argparse.Namespace) -> Settings:
         profile=arguments.profile,
         memtier=arguments.memtier or on_path("memtier_benchmark"),
         traces=arguments.traces,
+        trace_format=arguments.trace_format,
         trace_memory=arguments.trace_memory,
         trace_values=arguments.trace_values,
         trace_requests=arguments.trace_requests,

@@ -31,6 +31,7 @@ class Settings:
     profile: bool
     memtier: Path | None
     traces: list[Path]
+    trace_format: str
     trace_memory: list[int]
     trace_values: str
     trace_requests: str

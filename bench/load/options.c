@@ -175,8 +175,8 @@ static const struct flag flags[] = {
     {"seed", 0, "N", "1", "seed of the request sequence", FIELD(whole, seed), RANGE(NONE, 0, 1e15)},
     {"trace", 0, "FILE", NULL, "replay a trace look-aside; - is standard input",
      FIELD(text, trace)},
-    {"trace-format", 0, "auto|lines|twitter|be32", "auto", "format of the trace",
-     FIELD(trace_format, trace_format)},
+    {"trace-format", 0, "auto|lines|twitter|be32", "auto",
+     "format of the trace; auto reads only text", FIELD(trace_format, trace_format)},
 
     {.help = "Run"},
     {"prefill", 0, NULL, NULL, "first store every key", FIELD(switch, prefill)},

@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <err.h>
 #include <inttypes.h>
+#include <locale.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -19,6 +20,7 @@ enum {
 };
 
 #define TWITTER_COLUMNS "time,key,key size,value size,client,operation,TTL"
+#define NAME_THE_FORMAT "if it holds big-endian 32-bit keys, use --trace-format be32"
 
 const char *const trace_format_names[TRACE_FORMAT_COUNT] = {"auto", "lines", "twitter", "be32"};
 
@@ -133,7 +135,7 @@ static char *read_line(struct trace *trace)
     buffer_consume(unread, newline + 1 - line);
     *newline = '\0';
     if (line + strlen(line) != newline) {
-        refuse_line(trace, "holds a zero byte; for 32-bit keys use --trace-format be32");
+        refuse_line(trace, "holds a zero byte, so the file is not text; " NAME_THE_FORMAT);
     }
     line = trim(line);
     if (strchr(line, '\r')) {
@@ -192,6 +194,18 @@ static bool parse_twitter(struct trace *trace, char *line, struct trace_record *
     refuse_line(trace, "unknown operation; the columns are " TWITTER_COLUMNS);
 }
 
+/* A table or binary records, read as keys, would give a plausible and wrong hit ratio. */
+static void require_plain_key(const struct trace *trace, const char *line)
+{
+    if (mbstowcs(NULL, line, 0) == (size_t)-1) {
+        refuse_line(trace, "is not UTF-8 text; if it is a key, use --trace-format lines");
+    }
+    if (strpbrk(line, ",;| \t")) {
+        refuse_line(trace, "has several columns, but not " TWITTER_COLUMNS
+                           "; if the whole line is a key, use --trace-format lines");
+    }
+}
+
 static bool next_line(struct trace *trace, struct trace_record *record)
 {
     for (char *line; (line = read_line(trace));) {
@@ -204,10 +218,8 @@ static bool next_line(struct trace *trace, struct trace_record *record)
             }
             continue;
         }
-        /* A table read as keys would give a plausible and wrong hit ratio. */
-        if (trace->format == TRACE_AUTO && strpbrk(line, ",;| \t")) {
-            refuse_line(trace, "has several columns, but not " TWITTER_COLUMNS
-                               "; if the whole line is a key, use --trace-format lines");
+        if (trace->format == TRACE_AUTO) {
+            require_plain_key(trace, line);
         }
         number_key(trace, line, strlen(line), record);
         return true;
@@ -238,20 +250,42 @@ bool trace_next(struct trace *trace, struct trace_record *record)
     return found;
 }
 
-/* Leaves TRACE_AUTO for what looks like a key per line. */
-static enum trace_format guess_format(const char *bytes, size_t length)
+struct sample {
+    size_t length, controls, lines, most_commas_in_a_line;
+};
+
+static struct sample sample_start(struct trace *trace)
 {
-    size_t controls = 0, commas = 0, most_commas = 0;
-    for (size_t i = 0; i < length; i++) {
-        controls += iscntrl((unsigned char)bytes[i]) && !isspace((unsigned char)bytes[i]);
-        commas = bytes[i] == '\n' ? 0 : commas + (bytes[i] == ',');
-        most_commas = commas > most_commas ? commas : most_commas;
+    have_bytes(trace, SNIFFED_BYTES);
+    struct sample sample = {.length = MIN(buffer_length(&trace->unread), SNIFFED_BYTES)};
+    for (size_t i = 0, commas = 0; i < sample.length; i++) {
+        unsigned char byte = buffer_data(&trace->unread)[i];
+        sample.controls += iscntrl(byte) && !isspace(byte);
+        sample.lines += byte == '\n';
+        commas = byte == '\n' ? 0 : commas + (byte == ',');
+        sample.most_commas_in_a_line = MAX(commas, sample.most_commas_in_a_line);
     }
-    /* Even random keys have one control byte in nine, while text may have a stray few. */
-    if (controls > length / 20) {
-        return TRACE_BE32;
+    return sample;
+}
+
+/* Any bytes make valid 32-bit keys, so nothing later would notice the wrong format. */
+static void refuse_text(struct trace *trace)
+{
+    struct sample sample = sample_start(trace);
+    if (sample.controls == 0 && sample.lines > 0) {
+        errx(EXIT_FAILURE, "%s is text, not 32-bit keys: drop --trace-format", trace->path);
     }
-    return most_commas > COLUMNS_AFTER_KEY ? TRACE_TWITTER : TRACE_AUTO;
+}
+
+/* Leaves TRACE_AUTO for what looks like a key per line. */
+static enum trace_format recognise_text_format(struct trace *trace)
+{
+    struct sample sample = sample_start(trace);
+    /* Even random bytes have one control in nine, while text may have a stray few. */
+    if (sample.controls > sample.length / 20) {
+        errx(EXIT_FAILURE, "%s is not text; " NAME_THE_FORMAT, trace->path);
+    }
+    return sample.most_commas_in_a_line > COLUMNS_AFTER_KEY ? TRACE_TWITTER : TRACE_AUTO;
 }
 
 static bool skip_mark(struct trace *trace, const char *mark)
@@ -266,16 +300,17 @@ struct trace *trace_open(const char *path, enum trace_format format)
 {
     struct trace *trace = allocate(1, sizeof *trace);
     *trace = (struct trace){.path = path, .format = format, .input = trace_input_open(path)};
-    if (format != TRACE_BE32) {
-        if (skip_mark(trace, "\xff\xfe") || skip_mark(trace, "\xfe\xff")) {
-            errx(EXIT_FAILURE, "%s is UTF-16 text: save it as UTF-8", path);
-        }
-        skip_mark(trace, "\xef\xbb\xbf");
+    if (format == TRACE_BE32) {
+        refuse_text(trace);
+        return trace;
     }
-    if (format == TRACE_AUTO && have_bytes(trace, 1)) {
-        have_bytes(trace, SNIFFED_BYTES);
-        size_t length = MIN(buffer_length(&trace->unread), SNIFFED_BYTES);
-        trace->format = guess_format(buffer_data(&trace->unread), length);
+    if (skip_mark(trace, "\xff\xfe") || skip_mark(trace, "\xfe\xff")) {
+        errx(EXIT_FAILURE, "%s is UTF-16 text: save it as UTF-8", path);
+    }
+    skip_mark(trace, "\xef\xbb\xbf");
+    if (format == TRACE_AUTO) {
+        setlocale(LC_CTYPE, "C.UTF-8"); /* for mbstowcs() */
+        trace->format = recognise_text_format(trace);
     }
     return trace;
 }

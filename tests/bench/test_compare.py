@@ -1,6 +1,7 @@
 """The comparison driver, from starting servers to the report."""
 
 import json
+import struct
 import subprocess
 import sys
 
@@ -47,6 +48,19 @@ def test_the_report_judges_medians_and_owns_up_to_mixed_runs(tmp_path):
     assert "`pipeline64`: the servers were measured in different runs" in (
         tmp_path / "report.md").read_text()
     assert "memcached 2" in (tmp_path / "cost.svg").read_text()
+
+
+def test_a_binary_trace_is_replayed_only_once_its_format_is_named(tmp_path):
+    trace = tmp_path / "keys.trace"
+    trace.write_bytes(struct.pack(">5I", 1, 2, 1, 3, 1))
+    replay = ["--suite=misses", "--servers=ringcached", "--trace-memory=32", "--traces", trace]
+    done = compare(tmp_path, *replay)
+    assert done.returncode == 1 and "--trace-format be32" in done.stderr
+    done = compare(tmp_path, *replay, "--trace-format=be32")
+    assert done.returncode == 0, done.stderr
+    results = json.loads((tmp_path / "results.json").read_text())
+    [sample] = results["misses"]["keys@32"]["ringcached"]["samples"]
+    assert (sample["hits"], sample["misses"]) == (2, 3)
 
 
 def test_an_unknown_row_is_named(tmp_path):

@@ -42,7 +42,8 @@ class Misses(Suite):
 
     def measure(self, runner: Runner, rows: Sequence[Row]) -> None:
         def replay(server: Server, row: Row, round_number: int) -> Sample:
-            sample = server.send(row.load, f"--value-size={runner.settings.trace_values}",
+            sample = server.send(row.load, f"--trace-format={runner.settings.trace_format}",
+                                 f"--value-size={runner.settings.trace_values}",
                                  f"--requests={runner.settings.trace_requests}")
             return {**sample, RSS: server.peak_rss_mb()}
 
