@@ -7,7 +7,8 @@ RUN /src/dev deb
 FROM debian:12-slim
 RUN --mount=from=build,source=/src/build-deb,target=/packages \
     apt-get update \
-    && apt-get install --yes --no-install-recommends /packages/ringcache_*.deb libsasl2-modules \
+    && apt-get install --yes --no-install-recommends /packages/ringcache_*.deb \
+        libsasl2-modules sasl2-bin \
     && rm -rf /var/lib/apt/lists/* \
     && ln -s /usr/bin/ringcached /usr/local/bin/memcached \
     && groupadd --system --gid 11211 memcache \
