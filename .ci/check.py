@@ -13,6 +13,8 @@ from report import Report
 from suites import meson_tests, pytest
 
 Stage = Callable[[Report], None]
+# These run once, on the release build.
+PACKAGING_TESTS = "tests/packaging"
 
 
 def built(report: Report, build: Build) -> bool:
@@ -27,10 +29,10 @@ def builds(report: Report) -> None:
 
 
 def release(report: Report) -> None:
-    """the release build installs, and serves the README's examples"""
+    """the release build installs, is packaged, and serves the README's examples"""
     if built(report, RELEASE):
         pytest(report, RELEASE, "io_uring", "tests/protocol/test_founding_examples.py",
-               "tests/server/test_install.py")
+               "tests/server/test_install.py", PACKAGING_TESTS)
 
 
 def units(report: Report) -> None:
@@ -40,15 +42,15 @@ def units(report: Report) -> None:
 
 
 def io_uring(report: Report) -> None:
-    """every black-box test, on io_uring"""
+    """the black-box tests, on io_uring"""
     if built(report, HOOKS):
-        pytest(report, HOOKS, "io_uring")
+        pytest(report, HOOKS, "io_uring", f"--ignore={PACKAGING_TESTS}")
 
 
 def epoll(report: Report) -> None:
-    """every black-box test, on epoll"""
+    """the black-box tests, on epoll"""
     if built(report, HOOKS):
-        pytest(report, HOOKS, "epoll")
+        pytest(report, HOOKS, "epoll", f"--ignore={PACKAGING_TESTS}")
 
 
 def sanitized(report: Report, build: Build, suites: str) -> None:

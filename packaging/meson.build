@@ -20,6 +20,9 @@ configure_file(
   install_dir: get_option('unit_dir'),
 )
 
+install_data('xdp.conf', install_dir: get_option('datadir') / 'ringcache')
+install_data('NOTICES', install_dir: get_option('datadir') / 'doc' / 'ringcache')
+
 help2man = find_program('help2man', required: false)
 if help2man.found() and meson.can_run_host_binaries()
   custom_target('ringcache-bench.1',

@@ -1,10 +1,6 @@
 """What `meson install` puts in place, used as an ordinary user would use it."""
 
-import configparser
-import os
-import pwd
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -13,6 +9,7 @@ import pytest
 from harness.process import LOOPBACK
 from harness.programs import run
 from harness.server import BUILD, ROOT, Server
+from harness.users import ordinary_user
 
 
 @pytest.fixture(scope="module")
@@ -28,18 +25,19 @@ def files(destination):
     return {path.name: path for path in destination.rglob("*") if path.is_file()}
 
 
-def ordinary_user():
-    nobody = pwd.getpwnam("nobody")
-    root = os.geteuid() == 0
-    return dict(user=nobody.pw_uid, group=nobody.pw_gid, extra_groups=[]) if root else {}
-
-
-def start(launcher, command, host=LOOPBACK, **env):
+def start(launcher, command, **env):
     port = launcher.free_port()
     directory = launcher.directory()
     directory.chmod(0o755)
     return launcher.adopt(
-        Server([*command, "-p", port], directory, (host, port), env=env, **ordinary_user()))
+        Server([*command, "-p", port], directory, (LOOPBACK, port), env=env, **ordinary_user()))
+
+
+def rendered(manual_page):
+    groff = subprocess.run(["groff", "-man", "-ww", "-Tascii", "-P-cbou", manual_page],
+                           capture_output=True, text=True, check=True)
+    assert groff.stderr == ""
+    return groff.stdout
 
 
 def test_exactly_the_products_files_are_installed(files):
@@ -49,6 +47,8 @@ def test_exactly_the_products_files_are_installed(files):
         "ringcached.1": "man1",
         "ringcache-bench.1": "man1",
         "ringcached.service": "system",
+        "xdp.conf": "ringcache",
+        "NOTICES": "ringcache",
     }
 
 
@@ -73,30 +73,18 @@ def test_the_installed_server_allocates_with_jemalloc(launcher, files):
 @pytest.mark.parametrize("program", ["ringcached", "ringcache-bench"])
 def test_the_manual_page_renders_and_has_every_option(files, program):
     usage = subprocess.check_output([files[program], "--help"], text=True, **ordinary_user())
-    page = subprocess.run(["groff", "-man", "-ww", "-Tascii", "-P-cbou", files[f"{program}.1"]],
-                          capture_output=True, text=True, check=True)
-    assert page.stderr == ""
+    page = rendered(files[f"{program}.1"])
     options = set(re.findall(r"--[a-z][a-z-]*|-o [a-z]+_[a-z_]+", usage))
-    assert options and not {option for option in options if option not in page.stdout}
+    assert options and not {option for option in options if option not in page}
 
 
-def test_the_unit_starts_the_installed_server_and_allows_io_uring(destination, files):
-    unit = configparser.ConfigParser(interpolation=None)
-    unit.read(files["ringcached.service"])
-    service = unit["Service"]
-    assert Path(f"{destination}{service['ExecStart'].split()[0]}") == files["ringcached"]
-    assert service["Type"] == "notify"
-    assert {"io_uring_setup", "io_uring_enter", "io_uring_register"} <= set(
-        service["SystemCallFilter"].split())
+def test_the_manual_page_has_the_commands_that_memcached_lacks(files):
+    row = re.search(r".*ringcached's own\).*", (ROOT / "docs" / "commands.md").read_text())[0]
+    page = rendered(files["ringcached.1"])
+    for command in re.findall("`(.+?)`", row):
+        assert re.search(rf"^ +{command}\b", page, re.MULTILINE), command
 
 
-@pytest.mark.parametrize("arguments", [["-m", "32"], ["memcached", "-m 32"]])
-def test_the_images_entry_point_runs_the_server_as_memcached(launcher, files, arguments):
-    directory = launcher.directory()
-    directory.chmod(0o755)
-    (directory / "memcached").symlink_to(files["ringcached"])
-    entry_point = shutil.copy(ROOT / "packaging" / "docker-entrypoint", directory)
-    server = start(launcher, [entry_point, *arguments], "127.0.0.2", PATH=str(directory),
-                   RINGCACHE_LISTEN="127.0.0.2")
-    assert server.text().stats("settings")["maxbytes"] == 32 << 20
-    assert Path(f"/proc/{server.pid}/comm").read_text() == "memcached\n"
+def test_the_unit_starts_the_installed_server(destination, files):
+    program = re.search(r"^ExecStart=(\S+)", files["ringcached.service"].read_text(), re.MULTILINE)
+    assert Path(f"{destination}{program[1]}") == files["ringcached"]
