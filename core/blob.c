@@ -2,17 +2,18 @@
 
 size_t blob_size_for(const struct pool *pool, uint32_t len)
 {
-    return pool_round_to_pages(pool, offsetof(struct blob, bytes) + len);
+    return heap_round(&pool->heaps[HEAP_BLOBS], offsetof(struct blob, bytes) + len);
 }
 
 struct blob *blob_allocate(struct pool *pool, uint32_t len)
 {
     size_t size = blob_size_for(pool, len);
-    struct blob *blob = pool_take(pool, pool_pages(pool), size, USE_UPLOADS, CLAIM_CLIENT);
+    struct heap *heap = &pool->heaps[HEAP_BLOBS];
+    struct blob *blob = pool_take(pool, heap, size, USE_UPLOADS, CLAIM_CLIENT);
     if (blob) {
         *blob = (struct blob){.pool = pool, .references = 1, .len = len};
         blob->retired = (struct retired){
-            .heap = pool_pages(pool), .start = blob, .size = size, .references = &blob->references};
+            .heap = heap, .start = blob, .size = size, .references = &blob->references};
     }
     return blob;
 }
@@ -31,7 +32,8 @@ void blob_release(struct blob *blob)
 {
     /* Pairs with other releases, and with the pool dropping the cache's reference. */
     if (atomic_fetch_sub_explicit(&blob->references, 1, memory_order_acq_rel) == 1) {
-        pool_give(blob->pool, blob->retired.heap, blob, blob_size(blob), USE_UPLOADS);
+        pool_give(blob->pool, blob->retired.heap, blob, blob_size(blob),
+                  blob->was_stored ? USE_ORPHANS : USE_UPLOADS);
     }
 }
 

@@ -1,5 +1,5 @@
 /*
- * A large value: a run of pages with a reference count. While it is stored, the cache holds one
+ * A large value: a run of its own with a reference count. While it is stored, the cache holds one
  * reference, which the pool drops an epoch after the item is removed.
  */
 #pragma once

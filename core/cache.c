@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
-#include "core/engine.h"
+#include "core/room.h"
 
 enum {
     MIB = 1 << 20,
@@ -15,10 +15,14 @@ static unsigned log2_ceiling(uint64_t value)
     return value <= 1 ? 0 : log2_floor(value - 1) + 1;
 }
 
-/* Small segments waste more at their ends; large ones waste more while they are open. */
+/*
+ * Small segments waste more at their ends: at 128 KiB, up to a ninth. Large ones waste more while
+ * they are open. Only whole pages can be given back, so none is less than a page.
+ */
 static unsigned segment_shift_for(size_t limit)
 {
-    return limit < 6 * MIB ? 15 : limit < 24 * MIB ? 16 : limit < 512 * MIB ? 17 : 18;
+    unsigned shift = limit < 4 * MIB ? 15 : limit < 8 * MIB ? 16 : limit < 512 * MIB ? 17 : 18;
+    return larger(shift, log2_floor(page_size()));
 }
 
 static struct pool_shape shape_for(const struct cache_config *config)
@@ -39,6 +43,7 @@ static struct pool_shape shape_for(const struct cache_config *config)
         .threads = config->threads,
         .segment_heaps = 1U << heap_bits,
         .segment_shift = shift,
+        .descriptor_size = sizeof(struct segment),
         .partitions = 1U << larger(heap_bits, smaller(wanted, affordable)),
     };
 }
@@ -62,18 +67,17 @@ static bool build(struct cache *cache)
 {
     const struct cache_config *config = &cache->config;
     struct pool_shape shape = shape_for(config);
-    size_t segments_per_heap = SEGMENT_HEAP_SIZE >> shape.segment_shift;
     if (!pool_init(&cache->pool, &shape) || !choose_secret(cache)) {
         return false;
     }
     cache->partition_bits = log2_floor(shape.partitions);
     cache->partitions = allocate_lines(shape.partitions * sizeof *cache->partitions);
     cache->threads = allocate_lines(config->threads * sizeof *cache->threads);
-    cache->descriptors_size = shape.segment_heaps * segments_per_heap * sizeof(struct segment);
-    cache->descriptors = address_space_reserve(cache->descriptors_size);
-    if (!cache->partitions || !cache->threads || !cache->descriptors) {
+    if (!cache->partitions || !cache->threads) {
         return false;
     }
+    cache->token_mask = config->issue_cas ? UINT64_MAX : 0;
+    room_keep_for_overwrites(cache, 0);
     classes_init(&cache->classes, config->class_factor, config->class_min, config->item_size_max,
                  config->issue_cas);
 
@@ -81,8 +85,7 @@ static bool build(struct cache *cache)
         struct partition *partition = &cache->partitions[i];
         unsigned heap = i % shape.segment_heaps;
         partition->owner = i % config->threads;
-        logs_init(&partition->logs, &cache->pool, &cache->pool.heaps[1 + heap],
-                  cache->descriptors + heap * segments_per_heap);
+        logs_init(&partition->logs, &cache->pool, &cache->pool.heaps[HEAP_SEGMENTS + heap]);
         partition->index.records = partition->logs.base;
         partition->index.secret = &cache->secret;
         partition->index.pool = &cache->pool;
@@ -97,6 +100,9 @@ static bool build(struct cache *cache)
         thread->reader = &cache->pool.epochs.readers[i];
         thread->id = i;
         thread->now = config->now;
+    }
+    if (config->preallocate) {
+        pool_preallocate(&cache->pool);
     }
     return !config->prefault || pool_start_prefaulting(&cache->pool);
 }
@@ -126,7 +132,6 @@ void cache_destroy(struct cache *cache)
 {
     if (cache) {
         pool_destroy(&cache->pool);
-        address_space_release(cache->descriptors, cache->descriptors_size);
         for (unsigned i = 0; cache->partitions && i < partition_count(cache); i++) {
             holes_destroy(&cache->partitions[i].holes);
         }
@@ -182,9 +187,28 @@ void cache_flush(struct cache_thread *thread, cache_time when)
     advance_flush(thread->cache, thread->now, &when);
 }
 
-bool cache_set_limit(struct cache_thread *thread, size_t memory_limit)
+struct cache_limits cache_limits(struct cache *cache)
 {
-    return memory_limit >= LIMIT_MIN && pool_set_limit(&thread->cache->pool, memory_limit);
+    /* What does not shrink with the limit may waste a 32nd of it, and this much more. */
+    enum {
+        TOLERATED = 512 * 1024
+    };
+    int64_t open = (int64_t)partition_count(cache) * segment_size(&cache->partitions->logs);
+    int64_t fixed = larger(open, pool_descriptor_bytes(&cache->pool));
+    return (struct cache_limits){
+        .lowest = larger(32 * (fixed - TOLERATED), LIMIT_MIN),
+        .highest = pool_largest_limit(&cache->pool),
+    };
+}
+
+void cache_set_limit(struct cache *cache, size_t memory_limit)
+{
+    size_t before = cache_room(cache).limit;
+    if (memory_limit < before) {
+        stay_shorten(&cache->stay, (double)memory_limit / (double)before);
+    }
+    pool_set_limit(&cache->pool, memory_limit);
+    room_keep_for_overwrites(cache, 0);
 }
 
 size_t cache_nominal_size(const struct cache *cache, size_t key_len, size_t value_len,

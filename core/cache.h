@@ -34,6 +34,7 @@ struct cache_config {
     bool strict_ownership; /* only a partition's owner may write to it */
     bool evict;            /* false: refuse writes when full */
     bool issue_cas;        /* false: every token is 0 */
+    bool preallocate;      /* make the memory resident at once */
     bool prefault;         /* start a thread that readies memory while the cache grows */
     double class_factor;   /* memcached's -f and -n, which shape the class labels */
     unsigned class_min;
@@ -104,9 +105,9 @@ void cache_end(struct cache_thread *thread);
 /* ---- Large values ---- */
 
 /*
- * Reserves a blob of `len` bytes for the caller to fill, holding one reference. Blobs that are
- * not stored yet share a quota; past it the answer is CACHE_RETRY. Not inside a transaction; ends
- * the thread's views.
+ * Reserves a blob of `len` bytes for the caller to fill, holding one reference. It evicts items to
+ * make room, so the caller limits how many it has. Not inside a transaction; ends the thread's
+ * views.
  */
 enum cache_status cache_blob_create(struct cache_thread *thread, uint32_t len, struct blob **blob);
 char *blob_bytes(struct blob *blob);
@@ -114,12 +115,41 @@ char *blob_bytes(struct blob *blob);
 void blob_retain(struct blob *blob);
 void blob_release(struct blob *blob);
 
+/* ---- Lending ---- */
+
+/*
+ * Keeps the cache `size` bytes further below its limit, so that the caller may allocate them. Not
+ * inside a transaction; ends the thread's views.
+ */
+enum cache_status cache_borrow(struct cache_thread *thread, size_t size);
+/* Any thread. */
+void cache_repay(struct cache *cache, size_t size);
+
+/* In bytes. */
+struct cache_room {
+    size_t limit;
+    size_t unused; /* can be had without evicting */
+    size_t lent;
+    size_t orphans; /* blobs that only a reply still holds */
+};
+
+/* Any thread; takes no lock. */
+struct cache_room cache_room(const struct cache *cache);
+
 /* ---- The whole cache ---- */
 
 /* At `when`, which may be now, drops all that was stored until then. Replaces a pending flush. */
 void cache_flush(struct cache_thread *thread, cache_time when);
-/* Takes effect in slices. False if the cache cannot grow that far. */
-bool cache_set_limit(struct cache_thread *thread, size_t memory_limit);
+
+/* The limits at which the cache, whose shape is fixed, works as one created with them would. */
+struct cache_limits {
+    size_t lowest;
+    size_t highest;
+};
+
+struct cache_limits cache_limits(struct cache *cache);
+/* Takes effect in slices. `memory_limit` is within cache_limits(). */
+void cache_set_limit(struct cache *cache, size_t memory_limit);
 
 /*
  * Shows `visit` about `count` live items, in one short slice, and returns the next cursor. Cursor

@@ -14,7 +14,8 @@ enum task {
     TASK_NONE,
     TASK_DISCARD,
     TASK_COMPACT,
-    TASK_EVICT
+    TASK_EVICT,
+    TASK_EVICT_EARLY, /* all that is left is still in its stay */
 };
 
 struct plan {
@@ -27,16 +28,38 @@ static unsigned emptiest_bin(const struct partition *partition)
     return logs_emptiest_bin(&partition->logs);
 }
 
+/* Whether the cleaner has lately been all round the blind log, and could evict none of it. */
+static bool is_sheltered(const struct cache *cache, const struct partition *partition)
+{
+    return count_of(&partition->sheltered_in) == 1 + (int64_t)stay_period(&cache->stay);
+}
+
+static int64_t evictable_weight(const struct cache *cache, const struct partition *partition)
+{
+    const struct logs *logs = &partition->logs;
+    return logs_weight(logs) -
+           (is_sheltered(cache, partition) ? count_of(&logs->weight[LOG_BLIND]) : 0);
+}
+
+/* Memory that compacting cannot free, items aside. */
+static int64_t overhead(const struct cache *cache)
+{
+    const struct pool *pool = &cache->pool;
+    return count_of(&pool->limit) - count_of(&pool->room) - count_of(&pool->used[USE_SEGMENTS]) -
+           count_of(&pool->used[USE_BLOBS]);
+}
+
 /*
  * Looks at all partitions, so that none evicts while another has memory to spare, and none shrinks
  * far below the rest. The one already held wins when it is nearly as good.
  */
 static struct plan make_plan(const struct cache *cache, struct partition *held)
 {
-    const struct pool *pool = &cache->pool;
     struct partition *emptiest = cache->partitions;
     struct partition *heaviest = cache->partitions;
-    int64_t live = count_of(&pool->used[USE_INDEX]) + count_of(&pool->used[USE_GHOST]);
+    struct partition *richest = NULL;
+    int64_t most = 0;
+    int64_t live = overhead(cache);
 
     for (unsigned i = 0; i < partition_count(cache); i++) {
         struct partition *partition = &cache->partitions[i];
@@ -48,33 +71,47 @@ static struct plan make_plan(const struct cache *cache, struct partition *held)
         emptiest = emptiest_bin(partition) > emptiest_bin(emptiest) ? partition : emptiest;
         heaviest =
             logs_weight(&partition->logs) > logs_weight(&heaviest->logs) ? partition : heaviest;
+        int64_t evictable = evictable_weight(cache, partition);
+        richest = evictable > most ? partition : richest;
+        most = larger(most, evictable);
     }
 
-    bool crowded = cache->config.evict && live > count_of(&pool->limit) / 100 * CROWDED_PERCENT;
+    bool crowded =
+        cache->config.evict && live > count_of(&cache->pool.limit) / 100 * CROWDED_PERCENT;
     unsigned worthwhile = crowded ? WORTHWHILE_BIN_IF_CROWDED : 1;
     unsigned best = emptiest_bin(emptiest);
     if (best >= worthwhile) {
         bool here = held && emptiest_bin(held) >= larger(worthwhile, best * 3 / 4);
         return (struct plan){TASK_COMPACT, here ? held : emptiest};
     }
-    int64_t most = logs_weight(&heaviest->logs);
-    if (!cache->config.evict || most == 0) {
+    if (!cache->config.evict || logs_weight(&heaviest->logs) == 0) {
         return (struct plan){TASK_NONE, NULL};
     }
-    bool here = held && logs_weight(&held->logs) >= most - most / 16;
-    return (struct plan){TASK_EVICT, here ? held : heaviest};
+    if (!richest) {
+        return (struct plan){TASK_EVICT_EARLY, heaviest};
+    }
+    bool here = held && evictable_weight(cache, held) >= most - most / 16;
+    return (struct plan){TASK_EVICT, here ? held : richest};
 }
 
 /* The plan was made without the partition, so it may no longer apply. */
-static void choose_victim(struct partition *partition, enum task task)
+static void choose_victim(const struct cache *cache, struct partition *partition, enum task task)
 {
     struct logs *logs = &partition->logs;
+    bool early = task == TASK_EVICT_EARLY;
+    bool spare_blind = !early && is_sheltered(cache, partition);
+    int64_t weight = logs_weight(logs) - (spare_blind ? count_of(&logs->weight[LOG_BLIND]) : 0);
     if (task == TASK_COMPACT && emptiest_bin(partition) > 0) {
-        partition->cleaning = (struct cleaning){logs_emptiest(logs), false, INT64_MAX};
-    } else if (task == TASK_EVICT && logs_weight(logs) > 0) {
-        enum log_id log = policy_choose_log(&partition->policy, logs);
         partition->cleaning =
-            (struct cleaning){TAILQ_FIRST(&logs->queues[log]), true, segment_size(logs)};
+            (struct cleaning){.victim = logs_emptiest(logs), .allowance = INT64_MAX};
+    } else if ((task == TASK_EVICT || early) && weight > 0) {
+        enum log_id log = policy_choose_log(&partition->policy, logs, spare_blind);
+        partition->cleaning = (struct cleaning){
+            .victim = TAILQ_FIRST(&logs->queues[log]),
+            .evicting = true,
+            .ends_stays = early || partition->policy.loading,
+            .allowance = segment_size(logs),
+        };
     }
 }
 
@@ -96,6 +133,26 @@ static void relocate(struct cache_thread *thread, struct partition *partition,
     count_add(&thread->tally.items_relocated, 1);
 }
 
+/* Whether a record at the evicting end of the blind log must go round again. */
+static bool is_spared(const struct cache *cache, struct partition *partition,
+                      const struct record *record)
+{
+    struct logs *logs = &partition->logs;
+    if (partition->cleaning.ends_stays || !stay_lasts(&cache->stay, record)) {
+        partition->spared = 0;
+        return false;
+    }
+    if (partition->cleaning.victim == logs->open[LOG_BLIND]) {
+        logs_close_segment(logs, LOG_BLIND); /* or the cleaner would chase its own copies */
+    }
+    partition->spared += record_weight(record);
+    if (partition->spared >= count_of(&logs->weight[LOG_BLIND])) {
+        partition->spared = 0;
+        count_set(&partition->sheltered_in, 1 + stay_period(&cache->stay));
+    }
+    return true;
+}
+
 /* Moves or removes one live record. False if it is to move and there is nowhere to put it. */
 static bool settle(struct cache_thread *thread, struct partition *partition,
                    struct batch_entry *entry)
@@ -113,7 +170,8 @@ static bool settle(struct cache_thread *thread, struct partition *partition,
     }
     if (record_shape(record) & SHAPE_YOUNG) {
         log = LOG_BLIND; /* where it would have gone, had there been no hole */
-    } else if (cleaning->evicting) {
+    } else if (cleaning->evicting &&
+               !(log == LOG_BLIND && is_spared(thread->cache, partition, record))) {
         if (!(blob && blob_pinned(blob)) &&
             !policy_keeps(&partition->policy, log, entry->hash, record_weight(record), &usage)) {
             partition_remove(thread, partition, record, entry->hash, &entry->probe, DEPART_EVICTED);
@@ -183,7 +241,7 @@ static bool work(struct cache_thread *thread, struct partition *partition, enum 
         return true;
     }
     if (!partition->cleaning.victim) {
-        choose_victim(partition, task);
+        choose_victim(thread->cache, partition, task);
     }
     return partition->cleaning.victim ? clean_batch(thread, partition) : task == TASK_DISCARD;
 }
@@ -233,18 +291,12 @@ void cleaner_keep_pace(struct cache_thread *thread, struct partition *held)
     const struct cache *cache = thread->cache;
     if (!cleaner_is_needed(cache)) {
         work(thread, held, TASK_COMPACT);
-    } else if (step(thread, held)) {
-        /* Small steps have fallen behind if the write might find no segment. */
-        int64_t needed = count_of(&cache->pool.reserve) + segment_size(&held->logs);
-        cleaner_make_room(thread, held, needed + count_of(&cache->demand));
+    } else if (held->policy.loading || step(thread, held)) {
+        cleaner_make_room(thread, held, cleaner_least_room(cache)); /* if small steps fell behind */
     }
 }
 
-bool cleaner_has_hope(struct cache_thread *thread, int64_t size)
+bool cleaner_has_plan(const struct cache *cache)
 {
-    struct cache *cache = thread->cache;
-    const struct pool *pool = &cache->pool;
-    int64_t coming =
-        count_of(&pool->room) + (cache->config.evict ? count_of(&pool->used[USE_UPLOADS]) : 0);
-    return coming >= size + count_of(&pool->reserve) || make_plan(cache, NULL).task != TASK_NONE;
+    return make_plan(cache, NULL).task != TASK_NONE;
 }

@@ -18,12 +18,19 @@ void cleaner_keep_pace(struct cache_thread *thread, struct partition *held);
 /* The room that the cleaner works toward. */
 static inline int64_t cleaner_goal(const struct cache *cache)
 {
-    return count_of(&cache->pool.headroom) + count_of(&cache->demand);
+    return count_of(&cache->pool.headroom) + count_of(&cache->demand) +
+           count_of(&cache->kept_for_overwrites);
 }
 
 static inline bool cleaner_is_needed(const struct cache *cache)
 {
     return count_of(&cache->pool.room) < cleaner_goal(cache);
+}
+
+/* Below this room, the next write might find no segment. */
+static inline int64_t cleaner_least_room(const struct cache *cache)
+{
+    return cleaner_goal(cache) - count_of(&cache->pool.reserve);
 }
 
 /* What was flushed, or is mostly holes, is cheaper to reuse than new memory is to fault in. */
@@ -36,5 +43,5 @@ static inline bool cleaner_has_easy_work(const struct partition *held)
                                  : logs_emptiest_bin(&held->logs) >= HOLE_BINS * 3 / 4;
 }
 
-/* Whether waiting may bring `size` bytes that the pool has just refused. */
-bool cleaner_has_hope(struct cache_thread *thread, int64_t size);
+/* Whether there is anything that cleaning could free. */
+bool cleaner_has_plan(const struct cache *cache);

@@ -7,11 +7,13 @@
 #include "core/index.h"
 #include "core/policy.h"
 #include "core/segment.h"
+#include "core/stay.h"
 
 /* What the cleaner is doing in a partition, between its steps. */
 struct cleaning {
     struct segment *victim; /* NULL if nothing */
     bool evicting;          /* else every live record is kept */
+    bool ends_stays;        /* there is nothing else left to evict */
     int64_t allowance;      /* weight left to judge before the policy chooses a log again */
 };
 
@@ -36,8 +38,10 @@ struct partition {
     struct cleaning cleaning;
     struct sweep sweep;
     struct policy policy;
-    atomic_bool has_flushed; /* flushed segments or tables remain; any thread may read it */
-    shared_count age;        /* seconds since the oldest item was used */
+    int64_t spared;            /* weight of blind items in a row whose stay has saved them */
+    shared_count sheltered_in; /* 1 + the period in which all of them were found to be so */
+    atomic_bool has_flushed;   /* flushed segments or tables remain; any thread may read it */
+    shared_count age;          /* seconds since the oldest item was used */
 };
 
 #define EVENT_INDEX(name) (offsetof(struct cache_events, name) / sizeof(uint64_t))
@@ -75,13 +79,14 @@ struct cache_thread {
     unsigned id;
     cache_time now;
     bool keeps_views;
-    uint32_t last_value_len; /* read; a guess at the next ones */
+    uint32_t last_value_len;  /* read; a guess at the next ones */
+    int64_t uncounted_writes; /* bytes that the stay has not heard of */
     struct transaction transaction;
     struct partition *helping; /* where this thread last began to clean */
     unsigned next_to_maintain; /* counts through its own partitions */
     atomic_bool woken;
     struct tally tally;
-    uint16_t recent_misses[RECENT_MISSES]; /* fingerprints, which tell a fill from a blind write */
+    uint32_t recent_misses[RECENT_MISSES]; /* fingerprints, which tell a fill from a blind write */
 };
 
 struct cache {
@@ -89,17 +94,19 @@ struct cache {
     struct partition *partitions;
     unsigned partition_bits;
     _Atomic uint64_t flush; /* the time of a pending flush, or 0, << 32 | the generation */
-    shared_count demand;    /* the size of a blob that is waiting for room */
+    uint64_t token_mask;    /* 0 if clients are to see no tokens */
+    shared_count demand;    /* the size of a blob or a loan that is waiting for room */
     shared_count demand_until;
+    shared_count kept_for_overwrites; /* room, if the cache may not evict */
+    shared_count largest_blob;        /* likewise */
     struct cache_config config;
     struct cache_thread *threads;
-    struct segment *descriptors;
-    size_t descriptors_size;
     struct hash_secret secret;
     struct classes classes;
     atomic_uint failing_allocations;
 
     struct pool pool;
+    _Alignas(CACHE_LINE) struct stay stay;
     _Alignas(CACHE_LINE) _Atomic uint64_t last_cas;
 };
 
@@ -121,14 +128,14 @@ static inline void thread_refresh(struct cache_thread *thread)
     }
 }
 
-static inline uint16_t *miss_entry(struct cache_thread *thread, uint64_t hash)
+static inline uint32_t *miss_entry(struct cache_thread *thread, uint64_t hash)
 {
-    return &thread->recent_misses[(hash >> 16) % RECENT_MISSES];
+    return &thread->recent_misses[(hash >> 32) % RECENT_MISSES];
 }
 
-static inline uint16_t miss_fingerprint(uint64_t hash)
+static inline uint32_t miss_fingerprint(uint64_t hash)
 {
-    return (uint16_t)hash | 1;
+    return (uint32_t)hash | 1;
 }
 
 static inline size_t item_nominal_size(const struct cache *cache, const struct item *item)
@@ -140,5 +147,6 @@ static inline void thread_view(const struct cache_thread *thread, const struct r
                                struct item *item)
 {
     record_view(record, thread->now, item);
+    item->cas &= thread->cache->token_mask;
     item->class_id = class_of(&thread->cache->classes, item_nominal_size(thread->cache, item));
 }

@@ -31,10 +31,15 @@ static bool load_reaches(const struct table *table, unsigned percent)
     return count_of(&table->entries) * 100 >= table->bucket_count * BUCKET_SLOTS * percent;
 }
 
+static unsigned blocks_at(int64_t entries, unsigned percent)
+{
+    int64_t buckets = entries * 100 / percent / BUCKET_SLOTS + 1;
+    return buckets / (INDEX_BLOCK / CACHE_LINE) + 1;
+}
+
 static unsigned blocks_for(int64_t entries)
 {
-    int64_t buckets = entries * 100 / LOAD_REBUILT / BUCKET_SLOTS + 1;
-    return buckets / (INDEX_BLOCK / CACHE_LINE) + 1;
+    return blocks_at(entries, LOAD_REBUILT);
 }
 
 /* Both kinds of node begin with their `struct retired`. */
@@ -102,7 +107,8 @@ static void publish(struct index *index, struct directory *directory)
 bool index_start(struct index *index, int64_t entries)
 {
     unsigned depth = 0;
-    while (blocks_for(entries >> depth) > TABLE_BLOCKS_MAX) {
+    /* As full as tables get, so that what fitted in a cache before fits again. */
+    while (blocks_at(entries >> depth, LOAD_GROW) > TABLE_BLOCKS_MAX) {
         depth++;
     }
     struct directory *directory = directory_create(index, depth);
@@ -110,7 +116,7 @@ bool index_start(struct index *index, int64_t entries)
         return false;
     }
     for (size_t i = 0; i < (size_t)1 << depth; i++) {
-        struct table *table = table_create(index, blocks_for(entries >> depth),
+        struct table *table = table_create(index, blocks_at(entries >> depth, LOAD_GROW),
                                            index->partition_bits + depth, CLAIM_CLIENT);
         if (!table) {
             while (i-- > 0) {

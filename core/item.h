@@ -1,6 +1,7 @@
 /* The plain values that cross the cache's boundary. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -64,5 +65,7 @@ struct item_draft {
     uint64_t cas;              /* 0 draws the next token */
     uint32_t client_flags;
     cache_time expiry;
+    uint32_t uploaded; /* the length of the caller's own blob, if a part lies in one */
     uint8_t marks;
+    bool is_claim; /* a lock, lease or counter: no look-aside fill, though it may follow a miss */
 };

@@ -1,6 +1,7 @@
 /* The upkeep that each owner does for its partitions when no write does it for them. */
 #include "core/cleaner.h"
 #include "core/partition.h"
+#include "core/room.h"
 #include "core/sweep.h"
 
 enum {
@@ -65,15 +66,14 @@ static bool maintain_partitions(struct cache_thread *thread)
 bool cache_maintain(struct cache_thread *thread)
 {
     struct cache *cache = thread->cache;
-    atomic_store_explicit(&thread->woken, false, memory_order_relaxed);
-    if (count_of(&cache->demand) && count_of(&cache->demand_until) < thread->now) {
-        count_set(&cache->demand, 0);
-    }
+    bool woken = atomic_exchange_explicit(&thread->woken, false, memory_order_relaxed);
+    room_review(thread);
     thread_refresh(thread);
     /* Expired items go first, so that live ones are not evicted in their place. */
     bool more = pool_maintain(&cache->pool) || maintain_partitions(thread);
-    if (!more && cleaner_is_needed(cache)) {
-        more = cleaner_make_room(thread, NULL, cleaner_goal(cache));
+    /* Writers clean the rest of the way, so a cache that only just fits is left whole. */
+    if (!more && (woken || count_of(&cache->pool.room) < cleaner_least_room(cache))) {
+        more = cleaner_make_room(thread, NULL, cleaner_goal(cache)) && cleaner_is_needed(cache);
     }
     return more;
 }

@@ -106,10 +106,14 @@ static enum log_id choose(const struct policy *policy, const struct logs *logs)
     return share_in(policy, logs, LOG_FILLED) > FILLED_SHARE_MIN ? LOG_FILLED : LOG_BLIND;
 }
 
-enum log_id policy_choose_log(struct policy *policy, const struct logs *logs)
+enum log_id policy_choose_log(struct policy *policy, const struct logs *logs, bool spare_blind)
 {
     policy->turnover = (float)logs_weight(logs);
     enum log_id log = choose(policy, logs);
+    if (log == LOG_BLIND && spare_blind) {
+        bool filled = share_in(policy, logs, LOG_FILLED) > share_in(policy, logs, LOG_MAIN);
+        log = filled ? LOG_FILLED : LOG_MAIN;
+    }
     policy->lap = lap_of(policy, logs, log);
     if (policy->mean_weight == 0) {
         policy->mean_weight = policy->turnover / (float)logs->items;

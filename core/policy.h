@@ -37,8 +37,8 @@ struct placement {
 /* For a key that is stored after a miss. */
 struct placement policy_place_fill(struct policy *policy, uint64_t hash);
 
-/* The logs hold something, and so does the one that is chosen. */
-enum log_id policy_choose_log(struct policy *policy, const struct logs *logs);
+/* The logs hold something, and so does the one that is chosen. With `spare_blind` it is another. */
+enum log_id policy_choose_log(struct policy *policy, const struct logs *logs, bool spare_blind);
 
 /* Judges the oldest record of a log. If it is to move to the main log, updates `*usage` for it. */
 bool policy_keeps(struct policy *policy, enum log_id log, uint64_t hash, int64_t weight,

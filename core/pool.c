@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 /* Bounds on the work done under the lock in one call. */
 enum {
@@ -16,10 +15,10 @@ enum {
     WITHHELD_MAX = 2 << 20
 };
 
-static size_t largest_limit(unsigned segment_heaps)
-{
-    return segment_heaps * (SEGMENT_HEAP_SIZE / 8 * 7);
-}
+/* At most a ninth of the smallest blob is padding, and the heap's own entries take under 1%. */
+enum {
+    BLOB_UNIT_SHIFT = 11
+};
 
 static int64_t total_used(const struct pool *pool)
 {
@@ -34,10 +33,21 @@ static void charge(struct pool *pool, enum pool_use use, int64_t size)
     }
 }
 
+/* Brings `spare` and the slivers up to date after a change to any heap. */
+static void recount(struct pool *pool, int64_t change_in_warm)
+{
+    int64_t new_slivers =
+        (int64_t)pool->heaps[HEAP_BLOBS].sliver_bytes - count_of(&pool->used[USE_SLIVERS]);
+    if (new_slivers != 0) {
+        charge(pool, USE_SLIVERS, new_slivers);
+    }
+    count_add(&pool->spare, change_in_warm - new_slivers);
+}
+
 static void give(struct pool *pool, struct heap *heap, void *start, size_t size)
 {
     heap_give(heap, start, size);
-    count_add(&pool->spare, size);
+    recount(pool, size);
 }
 
 bool pool_init(struct pool *pool, const struct pool_shape *shape)
@@ -46,7 +56,7 @@ bool pool_init(struct pool *pool, const struct pool_shape *shape)
     pthread_cond_init(&pool->running_low, NULL);
     pool->min_slack = (int64_t)(1 + shape->partitions / 4) << shape->segment_shift;
     pool->epochs.readers = aligned_alloc(CACHE_LINE, shape->threads * sizeof(struct epoch_reader));
-    pool->heaps = calloc(1 + shape->segment_heaps, sizeof *pool->heaps);
+    pool->heaps = calloc(HEAP_SEGMENTS + shape->segment_heaps, sizeof *pool->heaps);
     if (!pool->epochs.readers || !pool->heaps) {
         return false;
     }
@@ -54,14 +64,17 @@ bool pool_init(struct pool *pool, const struct pool_shape *shape)
     for (unsigned i = 0; i < shape->threads; i++) {
         atomic_init(&pool->epochs.readers[i].seen, EPOCH_OUTSIDE);
     }
-    pool->heap_count = 1 + shape->segment_heaps;
+    pool->heap_count = HEAP_SEGMENTS + shape->segment_heaps;
+    size_t span = shape->segment_heaps * SEGMENT_HEAP_SIZE;
     /* Twice the addresses, so that gaps between blobs never leave a new one without a place. */
-    bool mapped = heap_init(pool_pages(pool), 2 * shape->segment_heaps * SEGMENT_HEAP_SIZE,
-                            log2_floor(sysconf(_SC_PAGESIZE)));
-    for (unsigned i = 1; mapped && i < pool->heap_count; i++) {
-        mapped = heap_init(&pool->heaps[i], SEGMENT_HEAP_SIZE, shape->segment_shift);
+    bool mapped = heap_init(pool_pages(pool), span, log2_floor(page_size()), 0) &&
+                  heap_init(&pool->heaps[HEAP_BLOBS], 2 * span, BLOB_UNIT_SHIFT, 0);
+    for (unsigned i = HEAP_SEGMENTS; mapped && i < pool->heap_count; i++) {
+        mapped = heap_init(&pool->heaps[i], SEGMENT_HEAP_SIZE, shape->segment_shift,
+                           shape->descriptor_size);
     }
-    return mapped && pool_set_limit(pool, shape->limit);
+    pool_set_limit(pool, shape->limit);
+    return mapped;
 }
 
 void pool_destroy(struct pool *pool)
@@ -76,25 +89,37 @@ void pool_destroy(struct pool *pool)
     pthread_mutex_destroy(&pool->lock);
 }
 
-bool pool_set_limit(struct pool *pool, size_t limit)
+size_t pool_largest_limit(const struct pool *pool)
 {
-    if (limit > largest_limit(pool->heap_count - 1)) {
-        return false;
-    }
+    return (pool->heap_count - HEAP_SEGMENTS) * (SEGMENT_HEAP_SIZE / 8 * 7);
+}
+
+void pool_set_limit(struct pool *pool, size_t limit)
+{
     int64_t withheld = smaller(limit / 32, WITHHELD_MAX);
     limit -= withheld;
-    int64_t segment = (int64_t)1 << pool->heaps[1].unit_shift;
+    int64_t segment = (int64_t)1 << pool->heaps[HEAP_SEGMENTS].unit_shift;
     int64_t reserve = smaller(pool->min_slack + limit / 1024, limit / 8);
 
     pthread_mutex_lock(&pool->lock);
     count_add(&pool->room, (int64_t)limit - count_of(&pool->limit));
     count_set(&pool->limit, limit);
-    pool->withheld = withheld;
+    count_set(&pool->withheld, withheld);
     count_set(&pool->reserve, reserve);
     count_set(&pool->headroom, 2 * reserve + segment);
     pool->ceiling = larger(pool->ceiling, limit);
     pthread_mutex_unlock(&pool->lock);
-    return true;
+}
+
+size_t pool_descriptor_bytes(struct pool *pool)
+{
+    size_t bytes = 0;
+    pthread_mutex_lock(&pool->lock);
+    for (unsigned i = HEAP_SEGMENTS; i < pool->heap_count; i++) {
+        bytes += pool->heaps[i].frontier * pool->heaps[i].descriptor_size;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return bytes;
 }
 
 static void reclaim(struct pool *pool)
@@ -110,7 +135,7 @@ static void reclaim(struct pool *pool)
         /* Pairs with blob_release(). */
         if (retired.references &&
             atomic_fetch_sub_explicit(retired.references, 1, memory_order_acq_rel) > 1) {
-            charge(pool, USE_UPLOADS, retired.size);
+            charge(pool, USE_ORPHANS, retired.size);
         } else {
             give(pool, retired.heap, retired.start, retired.size);
         }
@@ -129,35 +154,53 @@ static bool trim(struct pool *pool, int64_t size)
         }
         struct heap *richest = pool->heaps;
         for (unsigned i = 1; i < pool->heap_count; i++) {
-            if (pool->heaps[i].free_bytes[RUN_WARM] > richest->free_bytes[RUN_WARM]) {
+            if (heap_trimmable_bytes(&pool->heaps[i]) > heap_trimmable_bytes(richest)) {
                 richest = &pool->heaps[i];
             }
         }
         int64_t released = heap_trim(richest, smaller(excess, allowance));
-        count_add(&pool->spare, -released);
+        recount(pool, -released);
         allowance -= released;
     }
 }
 
 /* ---- Huge pages ---- */
 
-/* Only while memory is plentiful: near the limit, a huge page would soon be split again. */
-static bool may_add_huge_page(const struct pool *pool, const struct heap *heap)
+/* Near the limit, a huge page would soon be split again. */
+static bool is_plentiful(const struct pool *pool)
 {
-    int64_t resident = total_used(pool) + count_of(&pool->spare);
-    return resident + 2 * HUGE_PAGE <= pool->ceiling && heap_has_huge(heap);
+    return total_used(pool) + count_of(&pool->spare) + 2 * HUGE_PAGE <= pool->ceiling;
 }
 
-static void add_huge_page(struct pool *pool, struct heap *heap)
+static bool may_add_huge_page(const struct pool *pool, const struct heap *heap)
 {
-    enum pool_use use = heap == pool_pages(pool) ? USE_INDEX : USE_SEGMENTS;
+    return is_plentiful(pool) && heap_suits_huge(heap);
+}
+
+/* False if the kernel will commit no more. */
+static bool add_huge_page(struct pool *pool, struct heap *heap)
+{
     void *start = heap_take_huge(heap);
-    charge(pool, use, HUGE_PAGE);
-    pthread_mutex_unlock(&pool->lock);
-    heap_fault_huge(start);
+    if (start) {
+        charge(pool, USE_SEGMENTS, HUGE_PAGE);
+        pthread_mutex_unlock(&pool->lock);
+        pages_fault_huge(start);
+        pthread_mutex_lock(&pool->lock);
+        charge(pool, USE_SEGMENTS, -HUGE_PAGE);
+        give(pool, heap, start, HUGE_PAGE);
+    }
+    return start;
+}
+
+void pool_preallocate(struct pool *pool)
+{
     pthread_mutex_lock(&pool->lock);
-    charge(pool, use, -HUGE_PAGE);
-    give(pool, heap, start, HUGE_PAGE);
+    /* All for segments: other uses take their share from these by trimming. */
+    unsigned heaps = pool->heap_count - HEAP_SEGMENTS;
+    for (unsigned i = 0;
+         is_plentiful(pool) && add_huge_page(pool, &pool->heaps[HEAP_SEGMENTS + i % heaps]); i++) {
+    }
+    pthread_mutex_unlock(&pool->lock);
 }
 
 static bool is_running_low(const struct pool *pool, const struct heap *heap)
@@ -182,9 +225,7 @@ static void *supply(void *argument)
     pthread_mutex_lock(&pool->lock);
     while (pool->prefaults) {
         struct heap *heap = find_low_heap(pool);
-        if (heap) {
-            add_huge_page(pool, heap);
-        } else {
+        if (!heap || !add_huge_page(pool, heap)) {
             pthread_cond_wait(&pool->running_low, &pool->lock);
         }
     }
@@ -224,9 +265,21 @@ static bool may_take(const struct pool *pool, int64_t size, enum pool_claim clai
 
 static void *take_warm(struct pool *pool, struct heap *heap, size_t size)
 {
-    void *start = heap_take(heap, size, RUN_WARM);
+    void *start = heap_take_warm(heap, size);
     if (start) {
-        count_add(&pool->spare, -(int64_t)size);
+        recount(pool, -(int64_t)size);
+    }
+    return start;
+}
+
+static void *take_cold(struct pool *pool, struct heap *heap, size_t size)
+{
+    int64_t warm = heap->free_bytes[RUN_WARM];
+    void *start = heap_take_cold(heap, size);
+    recount(pool, (int64_t)heap->free_bytes[RUN_WARM] - warm);
+    if (!start) {
+        /* The cache is as large as the kernel allows, so it must make room as a full one does. */
+        charge(pool, USE_DENIED, larger(count_of(&pool->room) - count_of(&pool->reserve), 0));
     }
     return start;
 }
@@ -243,7 +296,7 @@ void *pool_take(struct pool *pool, struct heap *heap, size_t size, enum pool_use
     if (!start && may_take(pool, size, claim)) {
         start = take_warm(pool, heap, size);
         if (!start && trim(pool, size)) {
-            start = heap_take(heap, size, RUN_COLD);
+            start = take_cold(pool, heap, size);
         }
     }
     if (start) {
@@ -284,6 +337,25 @@ void pool_transfer(struct pool *pool, size_t size, enum pool_use from, enum pool
     pthread_mutex_unlock(&pool->lock);
 }
 
+bool pool_lend(struct pool *pool, size_t size)
+{
+    pthread_mutex_lock(&pool->lock);
+    reclaim(pool);
+    bool lent = may_take(pool, size, CLAIM_CLIENT) && trim(pool, size);
+    if (lent) {
+        charge(pool, USE_LENT, size);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return lent;
+}
+
+void pool_recover(struct pool *pool, size_t size, enum pool_use use)
+{
+    pthread_mutex_lock(&pool->lock);
+    charge(pool, use, -smaller(size, count_of(&pool->used[use])));
+    pthread_mutex_unlock(&pool->lock);
+}
+
 bool pool_maintain(struct pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
@@ -302,8 +374,8 @@ void pool_release_spare(struct pool *pool)
     pthread_mutex_lock(&pool->lock);
     reclaim(pool);
     for (struct heap *heap = pool->heaps; heap < pool->heaps + pool->heap_count; heap++) {
-        while (heap->free_bytes[RUN_WARM]) {
-            count_add(&pool->spare, -(int64_t)heap_trim(heap, heap->free_bytes[RUN_WARM]));
+        while (heap_trimmable_bytes(heap)) {
+            recount(pool, -(int64_t)heap_trim(heap, heap_trimmable_bytes(heap)));
         }
     }
     pthread_mutex_unlock(&pool->lock);

@@ -17,7 +17,11 @@ enum pool_use {
     USE_INDEX,
     USE_GHOST,
     USE_BLOBS,
-    USE_UPLOADS,
+    USE_SLIVERS, /* free, between blobs, but too short to give back: see heap.h */
+    USE_UPLOADS, /* blobs that are not stored yet */
+    USE_ORPHANS, /* blobs that were removed while a reply held them */
+    USE_LENT,    /* left unused, for the cache's user to allocate elsewhere */
+    USE_DENIED,  /* the kernel would not commit it */
     USE_RETIRED, /* waiting for readers to move on */
     USE_COUNT,
 };
@@ -26,6 +30,12 @@ enum pool_claim {
     CLAIM_CLIENT, /* leaves the reserve alone */
     CLAIM_UPKEEP,
     CLAIM_CLEANER, /* may pass the limit, if waiting would free nothing */
+};
+
+enum heap_id {
+    HEAP_PAGES, /* for tables and ghosts */
+    HEAP_BLOBS,
+    HEAP_SEGMENTS, /* the first of several */
 };
 
 /* Embedded in whatever readers may still see after it is unlinked. */
@@ -51,12 +61,12 @@ struct pool {
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
     shared_count used[USE_COUNT];
     shared_count spare;
-    int64_t withheld;  /* of the limit that was asked for; `limit` is the rest */
-    int64_t ceiling;   /* the limit in force: it follows a lowered limit as memory is freed */
-    int64_t min_slack; /* the least reserve, which depends on the size and number of segments */
+    shared_count withheld; /* of the limit that was asked for; `limit` is the rest */
+    int64_t ceiling;       /* the limit in force: it follows a lowered limit as memory is freed */
+    int64_t min_slack;     /* the least reserve, which depends on the size and number of segments */
     struct retired *oldest_retired;
     struct retired *newest_retired;
-    struct heap *heaps; /* the first holds pages, for tables and blobs; the rest hold segments */
+    struct heap *heaps; /* by enum heap_id */
     unsigned heap_count;
 
     bool prefaults;
@@ -72,13 +82,18 @@ struct pool_shape {
     unsigned threads;
     unsigned segment_heaps;
     unsigned segment_shift;
+    size_t descriptor_size; /* of a segment */
     unsigned partitions;
 };
 
 /* On failure too, pool_destroy() must follow. */
 bool pool_init(struct pool *pool, const struct pool_shape *shape);
 void pool_destroy(struct pool *pool);
-bool pool_set_limit(struct pool *pool, size_t limit);
+
+size_t pool_largest_limit(const struct pool *pool);
+void pool_set_limit(struct pool *pool, size_t limit);
+/* Memory that describes segments, and that stays resident whatever the limit. */
+size_t pool_descriptor_bytes(struct pool *pool);
 
 /*
  * Has a thread make memory resident a few MiB ahead of need. In a virtual machine the first touch
@@ -87,15 +102,17 @@ bool pool_set_limit(struct pool *pool, size_t limit);
 bool pool_start_prefaulting(struct pool *pool);
 void pool_stop_prefaulting(struct pool *pool);
 
+/* Makes nearly all of the limit resident now, in huge pages. */
+void pool_preallocate(struct pool *pool);
+
 static inline struct heap *pool_pages(const struct pool *pool)
 {
-    return &pool->heaps[0];
+    return &pool->heaps[HEAP_PAGES];
 }
 
 static inline size_t pool_round_to_pages(const struct pool *pool, size_t size)
 {
-    size_t page = (size_t)1 << pool_pages(pool)->unit_shift;
-    return (size + page - 1) & -page;
+    return heap_round(pool_pages(pool), size);
 }
 
 /* Returns memory with any contents, or NULL if there is none to be had now. */
@@ -106,6 +123,11 @@ void pool_give(struct pool *pool, struct heap *heap, void *start, size_t size, e
 /* For memory that was just unlinked. The caller fills in what to free. */
 void pool_retire(struct pool *pool, struct retired *retired, enum pool_use use);
 void pool_transfer(struct pool *pool, size_t size, enum pool_use from, enum pool_use to);
+
+/* Leaves `size` bytes of the limit unused and not resident. False if they are not free now. */
+bool pool_lend(struct pool *pool, size_t size);
+/* Takes back what was lent, or what the kernel once denied. */
+void pool_recover(struct pool *pool, size_t size, enum pool_use use);
 
 /* Frees what readers have left and trims toward a lowered limit. True if there is more to trim. */
 bool pool_maintain(struct pool *pool);

@@ -6,6 +6,7 @@
  *   shape   | CAS bits 32-37 | young 1 | dead 1 | won 1 | stale 1 | value len 14 | key len 8 |
  *   cas_low | 32 |
  *   then the client's flags and CAS bits 32-63, each only if needed; the key; the value.
+ *   A token that has its own word leaves its six bits of `shape` to a stamp: see stay.h.
  *
  * Any reader may store to `usage`: a race loses an access at worst, since the format bits never
  * change. Only the partition's holder stores to `expiry` and `shape`. The rest is immutable.
@@ -47,6 +48,7 @@ enum {
     SHAPE_YOUNG = 1 << 25, /* it filled a hole, so it is newer than its place in the log says */
     SHAPE_CAS_SHIFT = 26,
     NARROW_CAS_BITS = 38,
+    RECORD_STAMP_MAX = 63,
 };
 _Static_assert(CACHE_BLOB_MIN << SHAPE_VALUE_SHIFT == SHAPE_STALE, "a value's length must fit");
 
@@ -155,6 +157,20 @@ static inline uint8_t record_key_len(const struct record *record)
 static inline char *record_key(const struct record *record)
 {
     return (char *)&record->extensions[extension_count(record_usage(record))];
+}
+
+static inline uint64_t record_cas(const struct record *record)
+{
+    uint32_t usage = record_usage(record);
+    uint64_t high = usage & USAGE_WIDE_CAS ? record->extensions[extension_count(usage) - 1]
+                                           : record_shape(record) >> SHAPE_CAS_SHIFT;
+    return high << 32 | record->cas_low;
+}
+
+/* 0 if it has none. */
+static inline unsigned record_stamp(const struct record *record)
+{
+    return record_usage(record) & USAGE_WIDE_CAS ? record_shape(record) >> SHAPE_CAS_SHIFT : 0;
 }
 
 static inline struct blob *record_blob(const struct record *record)

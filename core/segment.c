@@ -13,12 +13,12 @@ static void reset(struct logs *logs)
     logs->expiry_due = NO_EXPIRY_DUE;
 }
 
-void logs_init(struct logs *logs, struct pool *pool, struct heap *heap, struct segment *descriptors)
+void logs_init(struct logs *logs, struct pool *pool, struct heap *heap)
 {
     logs->pool = pool;
     logs->heap = heap;
-    logs->descriptors = descriptors;
-    logs->base = heap->base;
+    logs->descriptors = (struct segment *)heap->descriptors.base;
+    logs->base = heap->memory.base;
     logs->shift = heap->unit_shift;
     TAILQ_INIT(&logs->flushed);
     reset(logs);
@@ -44,13 +44,23 @@ void logs_rebin(struct logs *logs, struct segment *segment)
     move_to_bin(logs, segment, segment_due_bin(logs, segment));
 }
 
+void logs_close_segment(struct logs *logs, enum log_id log)
+{
+    struct segment *segment = logs->open[log];
+    if (segment) {
+        logs->open[log] = NULL;
+        segment->closed = logs->clock;
+        logs_rebin(logs, segment);
+    }
+}
+
 bool logs_open_segment(struct logs *logs, enum log_id log, enum pool_claim claim)
 {
     void *bytes = pool_take(logs->pool, logs->heap, segment_size(logs), USE_SEGMENTS, claim);
     if (!bytes) {
         return false;
     }
-    struct segment *previous = logs->open[log];
+    logs_close_segment(logs, log);
     struct segment *segment = segment_of(logs, bytes);
     *segment = (struct segment){
         .expiry_due = NO_EXPIRY_DUE,
@@ -61,10 +71,6 @@ bool logs_open_segment(struct logs *logs, enum log_id log, enum pool_claim claim
     };
     TAILQ_INSERT_TAIL(&logs->queues[log], segment, in_log);
     logs->open[log] = segment;
-    if (previous) {
-        previous->closed = logs->clock;
-        logs_rebin(logs, previous);
-    }
     return true;
 }
 

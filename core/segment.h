@@ -57,8 +57,7 @@ struct logs {
     LIST_HEAD(, segment) bins[HOLE_BINS];
 };
 
-void logs_init(struct logs *logs, struct pool *pool, struct heap *heap,
-               struct segment *descriptors);
+void logs_init(struct logs *logs, struct pool *pool, struct heap *heap);
 
 static inline uint32_t segment_size(const struct logs *logs)
 {
@@ -83,6 +82,8 @@ static inline int64_t logs_weight(const struct logs *logs)
 }
 
 bool logs_open_segment(struct logs *logs, enum log_id log, enum pool_claim claim);
+/* Nothing more is appended to the log's open segment, if it has one. */
+void logs_close_segment(struct logs *logs, enum log_id log);
 
 /* Makes sure that logs_append() has room. False if the pool has no segment to give. */
 static inline bool logs_reserve(struct logs *logs, enum log_id log, uint32_t size,

@@ -10,14 +10,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/engine.h"
+#include "core/cleaner.h"
 #include "core/snapshot_file.h"
 #include "core/snapshot_format.h"
 
 enum {
     BATCH = CACHE_PREFETCH_MAX,
     SMALL_ITEM_MAX = SNAPSHOT_ENTRY_MAX + CACHE_KEY_MAX + CACHE_BLOB_MIN,
-    ITEM_OVERHEAD = 25, /* an estimate of header and index: eviction deals with any excess */
+    ITEM_OVERHEAD = 22, /* the least that header and index take: eviction deals with any excess */
 };
 
 struct reader {
@@ -162,8 +162,7 @@ struct loader {
 static int64_t share_out(struct loader *loader, const struct snapshot_header *header)
 {
     const struct cache *cache = loader->thread->cache;
-    int64_t open_segments = (int64_t)partition_count(cache) << cache->partitions->logs.shift;
-    int64_t room = count_of(&cache->pool.limit) - count_of(&cache->pool.headroom) - open_segments;
+    int64_t room = count_of(&cache->pool.limit) - cleaner_goal(cache);
     int64_t items = 0;
     for (int rank = SNAPSHOT_RANKS - 1; rank >= 0; rank--) {
         int64_t needed = header->ranks[rank].bytes + header->ranks[rank].items * ITEM_OVERHEAD;
@@ -314,6 +313,7 @@ static void load(struct cache *cache, struct reader *reader)
     }
     cache_leave(loader.thread);
     set_loading(cache, false);
+    stay_end_all(&cache->stay, cache->last_cas);
     cache->config = config;
 
     if (!sound) {

@@ -75,7 +75,7 @@ static void emit_blob(struct saver *saver, struct blob *blob)
         next = smaller((at / SNAPSHOT_CHUNK + 1) * SNAPSHOT_CHUNK, end);
         emit(saver, start + at, next - at);
         if (next - at == SNAPSHOT_CHUNK && !blob_pinned(blob)) {
-            address_space_discard(start + at, SNAPSHOT_CHUNK);
+            pages_discard(start + at, SNAPSHOT_CHUNK);
         }
     }
     blob_unstore(blob);

@@ -42,18 +42,19 @@ static struct cache_memory_stats gather_memory(const struct pool *pool)
     pthread_mutex_t *lock = (pthread_mutex_t *)&pool->lock;
     pthread_mutex_lock(lock);
     struct cache_memory_stats memory = {
-        .limit = count_of(&pool->limit) + pool->withheld,
+        .limit = count_of(&pool->limit) + count_of(&pool->withheld),
         .segments = count_of(&pool->used[USE_SEGMENTS]),
         .index = count_of(&pool->used[USE_INDEX]),
         .ghost = count_of(&pool->used[USE_GHOST]),
-        .blobs = count_of(&pool->used[USE_BLOBS]),
-        .uploads = count_of(&pool->used[USE_UPLOADS]),
+        .blobs = count_of(&pool->used[USE_BLOBS]) + count_of(&pool->used[USE_SLIVERS]),
+        .uploads = count_of(&pool->used[USE_UPLOADS]) + count_of(&pool->used[USE_ORPHANS]),
+        .lent = count_of(&pool->used[USE_LENT]),
         .awaiting_epoch = count_of(&pool->used[USE_RETIRED]),
         .spare = count_of(&pool->spare),
     };
     pthread_mutex_unlock(lock);
     memory.used = memory.segments + memory.index + memory.ghost + memory.blobs + memory.uploads +
-                  memory.awaiting_epoch + memory.spare;
+                  memory.lent + memory.awaiting_epoch + memory.spare;
     return memory;
 }
 
@@ -76,6 +77,7 @@ void cache_stats(const struct cache *cache, struct cache_stats *out)
         .segment_size = segment_size(&cache->partitions[0].logs),
         .memory = gather_memory(&cache->pool),
     };
+    out->bytes = out->live_bytes + count_of(&cache->pool.used[USE_BLOBS]);
     int64_t age = 0;
     for (unsigned i = 0; i < partition_count(cache); i++) {
         out->index_rebuilds += count_of(&cache->partitions[i].index.rebuilds);
@@ -87,7 +89,7 @@ void cache_stats(const struct cache *cache, struct cache_stats *out)
         gather_class(cache, id, class, events);
         class->age = class->items ? age : 0;
         out->items += class->items;
-        out->bytes += class->bytes;
+        out->nominal_bytes += class->bytes;
     }
     memcpy(&out->events, events, sizeof events);
 }

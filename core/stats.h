@@ -35,16 +35,18 @@ struct cache_memory_stats {
     uint64_t segments;       /* logs of records, live and dead */
     uint64_t index;          /* hash tables */
     uint64_t ghost;          /* fingerprints of evicted keys */
-    uint64_t blobs;          /* stored large values */
+    uint64_t blobs;          /* stored large values, and the slivers between them */
     uint64_t uploads;        /* large values still arriving, or removed but still being sent */
+    uint64_t lent;           /* see cache_borrow() */
     uint64_t awaiting_epoch; /* unlinked, but a reader may still be looking */
     uint64_t spare;          /* free, and kept resident for reuse */
 };
 
 struct cache_stats {
-    uint64_t items;      /* gauge */
-    uint64_t bytes;      /* gauge: the sum of nominal sizes */
-    uint64_t live_bytes; /* gauge: what live records really take in the logs */
+    uint64_t items;         /* gauge */
+    uint64_t bytes;         /* gauge: what live records and their blobs take */
+    uint64_t nominal_bytes; /* gauge: the sum of nominal sizes */
+    uint64_t live_bytes;    /* gauge: what live records really take in the logs */
     uint64_t total_items;
     uint64_t get_expired; /* lookups that found an expired item */
     uint64_t get_flushed; /* lookups that found a flushed item */

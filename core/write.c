@@ -1,28 +1,18 @@
 /* Transactions, and the blobs that they store. */
 #include "core/cleaner.h"
 #include "core/partition.h"
+#include "core/room.h"
 
-/* A blob's claim on room lapses if its writer stops asking. */
-enum {
-    DEMAND_SECONDS = 2
-};
-
-static enum cache_status retry(struct cache_thread *thread)
+/* Counts a refusal in the class of the item that was refused. */
+static enum cache_status counted(struct cache_thread *thread, enum cache_status status,
+                                 size_t key_len, uint32_t len, uint32_t client_flags)
 {
-    count_add(&thread->tally.retries, 1);
-    return CACHE_RETRY;
-}
-
-static enum cache_status no_memory(struct cache_thread *thread, size_t nominal_size)
-{
-    uint8_t class_id = class_of(&thread->cache->classes, nominal_size);
-    count_add(&thread->tally.classes[class_id].events[EVENT_INDEX(outofmemory)], 1);
-    return CACHE_NO_MEMORY;
-}
-
-static enum cache_status refuse(struct cache_thread *thread, size_t size, size_t nominal_size)
-{
-    return cleaner_has_hope(thread, size) ? retry(thread) : no_memory(thread, nominal_size);
+    if (status == CACHE_NO_MEMORY) {
+        const struct classes *classes = &thread->cache->classes;
+        uint8_t id = class_of(classes, nominal_size_of(classes, key_len, len, client_flags));
+        count_add(&thread->tally.classes[id].events[EVENT_INDEX(outofmemory)], 1);
+    }
+    return status;
 }
 
 #if RINGCACHE_TEST_HOOKS
@@ -44,51 +34,14 @@ static bool failure_is_injected(struct cache *cache)
     return left;
 }
 
-/* ---- Blobs ---- */
-
-static enum cache_status admit_blob(struct cache_thread *thread, int64_t size, size_t nominal_size)
-{
-    const struct cache *cache = thread->cache;
-    int64_t limit = count_of(&cache->pool.limit);
-    if (size > limit - 2 * count_of(&cache->pool.headroom)) {
-        return no_memory(thread, nominal_size);
-    }
-    int64_t uploads = count_of(&cache->pool.used[USE_UPLOADS]);
-    int64_t quota = larger(cache->config.item_size_max, limit / 8);
-    return uploads > 0 && uploads + size > quota ? retry(thread) : CACHE_OK;
-}
-
-/* While a blob waits, every cleaner works toward its size, so that small writes cannot starve it.
- */
-static enum cache_status allocate_blob(struct cache_thread *thread, uint32_t len,
-                                       size_t nominal_size, struct blob **blob)
-{
-    struct cache *cache = thread->cache;
-    int64_t size = blob_size_for(&cache->pool, len);
-    *blob = blob_allocate(&cache->pool, len);
-    enum cache_status status = *blob ? CACHE_OK : refuse(thread, size, nominal_size);
-    int64_t demand = count_of(&cache->demand);
-    if (status == CACHE_RETRY && size >= demand) {
-        count_set(&cache->demand, size);
-        count_set(&cache->demand_until, thread->now + DEMAND_SECONDS);
-    } else if (size == demand) {
-        count_set(&cache->demand, 0);
-    }
-    return status;
-}
-
 enum cache_status cache_blob_create(struct cache_thread *thread, uint32_t len, struct blob **blob)
 {
-    struct cache *cache = thread->cache;
-    size_t nominal_size = nominal_size_of(&cache->classes, 0, len, 0);
-    int64_t size = blob_size_for(&cache->pool, len);
-    enum cache_status status = failure_is_injected(cache) ? no_memory(thread, nominal_size)
-                                                          : admit_blob(thread, size, nominal_size);
-    if (status != CACHE_OK) {
-        return status;
+    enum cache_status status = CACHE_NO_MEMORY;
+    if (!failure_is_injected(thread->cache)) {
+        room_make(thread, blob_size_for(&thread->cache->pool, len));
+        status = room_take_blob(thread, len, 0, blob);
     }
-    cleaner_make_room(thread, NULL, size + count_of(&cache->pool.headroom));
-    return allocate_blob(thread, len, nominal_size, blob);
+    return counted(thread, status, 0, len, 0);
 }
 
 /* ---- Transactions ---- */
@@ -109,7 +62,7 @@ enum cache_status cache_begin(struct cache_thread *thread, const struct key *key
 {
     struct partition *partition = partition_of(thread->cache, key->hash);
     if (!partition_take(thread, partition)) {
-        return retry(thread);
+        return room_retry(thread);
     }
     if (cleaner_is_needed(thread->cache) || cleaner_has_easy_work(partition)) {
         cleaner_keep_pace(thread, partition);
@@ -179,7 +132,7 @@ static void copy_parts(char *to, const struct item_part parts[2])
     }
 }
 
-static struct placement place(struct cache_thread *thread)
+static struct placement place(struct cache_thread *thread, const struct item_draft *draft)
 {
     const struct transaction *transaction = &thread->transaction;
     if (transaction->record) {
@@ -189,7 +142,10 @@ static struct placement place(struct cache_thread *thread)
     if (*miss_entry(thread, hash) != miss_fingerprint(hash)) {
         return (struct placement){LOG_BLIND, 0, false};
     }
-    return policy_place_fill(&transaction->partition->policy, hash);
+    *miss_entry(thread, hash) = 0; /* a miss asks for one fill */
+    struct placement placement = policy_place_fill(&transaction->partition->policy, hash);
+    placement.log = draft->is_claim ? LOG_BLIND : placement.log;
+    return placement;
 }
 
 /* The header's words for a draft whose value is small or in a blob. */
@@ -237,13 +193,35 @@ static void write_record(struct record *record, struct header header, const stru
     }
 }
 
-static uint64_t token_for(struct cache *cache, const struct item_draft *draft)
+/* Threads report in batches, so that they do not all write one more cache line. */
+static void count_toward_stays(struct cache_thread *thread, int64_t weight)
 {
-    if (!cache->config.issue_cas) {
-        return 0;
+    struct cache *cache = thread->cache;
+    const struct pool *pool = &cache->pool;
+    thread->uncounted_writes += weight;
+    if (thread->uncounted_writes >= count_of(&pool->limit) >> 12) {
+        int64_t capacity = count_of(&pool->limit) - count_of(&pool->used[USE_INDEX]) -
+                           count_of(&pool->used[USE_LENT]);
+        stay_count_writes(&cache->stay, thread->uncounted_writes, capacity,
+                          atomic_load_explicit(&cache->last_cas, memory_order_relaxed));
+        thread->uncounted_writes = 0;
     }
-    return draft->cas ? draft->cas
-                      : atomic_fetch_add_explicit(&cache->last_cas, 1, memory_order_relaxed) + 1;
+}
+
+/* Tokens are drawn even if clients are to see none, since they tell a record's age. */
+static uint64_t token_for(struct cache_thread *thread, const struct item_draft *draft,
+                          struct header *header)
+{
+    struct cache *cache = thread->cache;
+    uint64_t cas = draft->cas;
+    if (!cas) {
+        cas = atomic_fetch_add_explicit(&cache->last_cas, 1, memory_order_relaxed) + 1;
+    } else if (!thread->transaction.partition->policy.loading) {
+        header->usage |= USAGE_WIDE_CAS;
+        header->shape |= stay_stamp(&cache->stay) << SHAPE_CAS_SHIFT;
+    }
+    header->usage |= cas >> NARROW_CAS_BITS ? USAGE_WIDE_CAS : 0;
+    return cas;
 }
 
 /* Makes `record` the key's item, in place of any current one. */
@@ -299,27 +277,56 @@ static struct record *fill_hole(struct partition *partition, uint32_t size, int6
     return record;
 }
 
-static enum cache_status store(struct cache_thread *thread, const struct item_draft *draft,
-                               size_t nominal_size)
+/* Enough for a counter to gain digits, or for an item to gain flags. */
+static bool is_growth(const struct transaction *transaction, int64_t weight)
+{
+    const struct record *old = transaction->record;
+    const int64_t counter_len_max = 20;
+    const int64_t extensions_max = 2 * sizeof(uint32_t);
+    return !old || weight > record_weight(old) + extensions_max +
+                                larger(counter_len_max - transaction->view.value_len, 0);
+}
+
+static enum cache_status make_place(struct cache_thread *thread, const struct item_draft *draft,
+                                    enum log_id log, uint32_t size)
+{
+    struct transaction *transaction = &thread->transaction;
+    struct partition *partition = transaction->partition;
+    int64_t own = draft->blob && !draft->blob->was_stored ? blob_size(draft->blob) : 0;
+    if (!thread->cache->config.evict && is_growth(transaction, size + own)) {
+        enum cache_status status = room_allow_growth(thread, own);
+        if (status != CACHE_OK) {
+            return status;
+        }
+    }
+    bool placed =
+        logs_reserve(&partition->logs, log, size, CLAIM_CLIENT) &&
+        (transaction->record ||
+         index_prepare_insert(&partition->index, transaction->key->hash, &transaction->probe));
+    return placed ? CACHE_OK
+                  : room_refuse(thread, segment_size(&partition->logs), own + draft->uploaded);
+}
+
+static enum cache_status store(struct cache_thread *thread, const struct item_draft *draft)
 {
     struct transaction *transaction = &thread->transaction;
     struct partition *partition = transaction->partition;
     struct logs *logs = &partition->logs;
-    struct placement placement = place(thread);
+    struct placement placement = place(thread, draft);
     struct header header = header_for(thread, draft, placement.hits);
 
     /* The token is drawn only once nothing can fail, so allow for a wide one. */
     uint32_t size = record_size_of(header.usage | USAGE_WIDE_CAS, header.shape);
-    if (!logs_reserve(logs, placement.log, size, CLAIM_CLIENT) ||
-        (!transaction->record &&
-         !index_prepare_insert(&partition->index, transaction->key->hash, &transaction->probe))) {
-        return refuse(thread, segment_size(logs), nominal_size);
+    enum cache_status status = make_place(thread, draft, placement.log, size);
+    if (status != CACHE_OK) {
+        return status;
     }
-    uint64_t cas = token_for(thread->cache, draft);
-    header.usage |= cas >> NARROW_CAS_BITS ? USAGE_WIDE_CAS : 0;
+    int64_t blob_weight = draft->blob ? blob_size(draft->blob) : 0;
+    count_toward_stays(thread, record_size_of(header.usage, header.shape) + blob_weight);
+    uint64_t cas = token_for(thread, draft, &header);
     size = record_size_of(header.usage, header.shape);
 
-    int64_t weight = size + (draft->blob ? blob_size(draft->blob) : 0);
+    int64_t weight = size + blob_weight;
     struct record *record =
         transaction->record ? fill_hole(partition, size, weight, draft->expiry) : NULL;
     if (record) {
@@ -335,20 +342,16 @@ static enum cache_status store(struct cache_thread *thread, const struct item_dr
 
 /* Stores a value that needs a blob of its own and does not have one yet. */
 static enum cache_status store_in_new_blob(struct cache_thread *thread, struct item_draft draft,
-                                           uint32_t len, size_t nominal_size)
+                                           uint32_t len)
 {
     if (draft.blob) {
         draft.parts[0] = (struct item_part){draft.blob->bytes, len};
         draft.parts[1].len = 0;
     }
-    int64_t size = blob_size_for(&thread->cache->pool, len);
-    enum cache_status status = admit_blob(thread, size, nominal_size);
-    if (status == CACHE_OK) {
-        status = allocate_blob(thread, len, nominal_size, &draft.blob);
-    }
+    enum cache_status status = room_take_blob(thread, len, draft.uploaded, &draft.blob);
     if (status == CACHE_OK) {
         copy_parts(draft.blob->bytes, draft.parts);
-        status = store(thread, &draft, nominal_size);
+        status = store(thread, &draft);
         blob_release(draft.blob);
     }
     return status;
@@ -360,17 +363,14 @@ enum cache_status cache_put(struct cache_thread *thread, const struct item_draft
     struct transaction *transaction = &thread->transaction;
     const struct blob *blob = draft->blob;
     uint32_t len = blob ? blob->len : draft->parts[0].len + draft->parts[1].len;
-    size_t nominal_size =
-        nominal_size_of(&thread->cache->classes, transaction->key->len, len, draft->client_flags);
-    if (failure_is_injected(thread->cache)) {
-        return no_memory(thread, nominal_size);
-    }
     *stored = &transaction->view;
 
     /* A blob belongs to one item, though that item may be stored again with it. */
     bool needs_blob =
         blob ? blob->was_stored && !(transaction->record && transaction->view.blob == blob)
              : len >= CACHE_BLOB_MIN;
-    return needs_blob ? store_in_new_blob(thread, *draft, len, nominal_size)
-                      : store(thread, draft, nominal_size);
+    enum cache_status status = failure_is_injected(thread->cache) ? CACHE_NO_MEMORY
+                               : needs_blob ? store_in_new_blob(thread, *draft, len)
+                                            : store(thread, draft);
+    return counted(thread, status, transaction->key->len, len, draft->client_flags);
 }

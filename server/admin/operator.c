@@ -51,9 +51,7 @@ static const char *set_memory_limit(const struct call *call)
     if (bytes > mib * 1000 * 1000 * 1000) {
         return "MEMLIMIT_ADJUST_FAILED input value is megabytes not bytes";
     }
-    if (!cache_set_limit(call->session->worker->cache, bytes)) {
-        return "MEMLIMIT_ADJUST_FAILED out of bounds or unable to adjust";
-    }
+    cache_set_limit(call->session->worker->server->cache, bytes);
     log_verbose(1, "the memory limit is now %" PRIu64 " MiB", bytes / mib);
     return "OK";
 }

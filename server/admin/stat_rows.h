@@ -62,6 +62,7 @@
     \
     X(limit_maxbytes, GAUGE, cache->memory.limit, "memcached_limit_bytes") \
     X(bytes, GAUGE, cache->bytes, "memcached_current_bytes") \
+    X(nominal_bytes, GAUGE, cache->nominal_bytes, "ringcache_nominal_bytes") \
     X(curr_items, GAUGE, cache->items, "memcached_current_items") \
     X(total_items, COUNTER, cache->total_items, "memcached_items_total") \
     X(hash_bytes, GAUGE, cache->memory.index, "") \
@@ -89,6 +90,7 @@
     X(memory_ghost, GAUGE, cache->memory.ghost, MEMORY(ghost)) \
     X(memory_blobs, GAUGE, cache->memory.blobs, MEMORY(blobs)) \
     X(memory_uploads, GAUGE, cache->memory.uploads, MEMORY(uploads)) \
+    X(memory_lent, GAUGE, cache->memory.lent, MEMORY(lent)) \
     X(memory_awaiting_epoch, GAUGE, cache->memory.awaiting_epoch, MEMORY(awaiting_epoch)) \
     X(memory_spare, GAUGE, cache->memory.spare, MEMORY(spare)) \
     X(live_bytes, GAUGE, cache->live_bytes, "ringcache_live_bytes") \

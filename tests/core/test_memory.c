@@ -39,11 +39,12 @@ Test(memory, density_targets)
 
 Test(memory, nothing_is_evicted_below_80_percent)
 {
-    static const uint32_t lens[] = {30, 1000, 9000, 15000, 18000, 200000};
-    for (size_t limit = 8 * MIB; limit <= 32 * MIB; limit *= 4) {
+    /* The middle ones leave the most unused at the end of a segment, or of a blob. */
+    static const uint32_t lens[] = {30, 1000, 9000, 13200, 14600, 16400, 17000, 20500, 200000};
+    for (size_t limit = 16 * MIB; limit <= 32 * MIB; limit += 8 * MIB) {
         for (size_t i = 0; i < sizeof lens / sizeof *lens; i++) {
             struct client client = client_create(test_config(limit, 2));
-            uint64_t keys = limit / 100 * 79 / cache_nominal_size(client.cache, 20, lens[i], 0);
+            uint64_t keys = limit / 100 * 80 / cache_nominal_size(client.cache, 20, lens[i], 0);
             uint64_t random = i;
             for (uint64_t n = 0; n < 4 * keys; n++) {
                 client_set(&client, n < keys ? n : random_next(&random) % keys, lens[i], 0);
@@ -51,6 +52,21 @@ Test(memory, nothing_is_evicted_below_80_percent)
             cr_expect_eq(client_stats(&client).items, keys, "%u bytes in %zu", lens[i], limit);
             client_destroy(&client);
         }
+    }
+}
+
+Test(memory, nor_with_large_values_that_change_size)
+{
+    for (uint32_t spread = 4000; spread <= 64000; spread *= 4) {
+        struct client client = client_create(test_config(32 * MIB, 2));
+        uint64_t keys = 32 * MIB / 100 * 79 / (CACHE_BLOB_MIN + spread / 2);
+        uint64_t random = spread;
+        for (uint64_t n = 0; n < 8 * keys; n++) {
+            client_set(&client, n < keys ? n : random_next(&random) % keys,
+                       CACHE_BLOB_MIN + random_next(&random) % spread, 0);
+        }
+        cr_expect_eq(client_stats(&client).events.evicted, 0, "a spread of %u", spread);
+        client_destroy(&client);
     }
 }
 
@@ -88,19 +104,42 @@ Test(memory, without_eviction_a_full_cache_refuses_until_there_is_room)
     client_destroy(&client);
 }
 
+Test(memory, without_eviction_a_full_cache_still_takes_overwrites)
+{
+    static const uint32_t lens[] = {1, 500, 14000, 100000, 1000000};
+    for (size_t i = 0; i < sizeof lens / sizeof *lens; i++) {
+        struct cache_config config = test_config(32 * MIB, 2);
+        config.evict = false;
+        struct client client = client_create(config);
+        /* Sizes differ from key to key, so that few overwrites find a hole that fits. */
+        uint64_t stored = 0;
+        while (client_set(&client, stored, lens[i] + stored % (lens[i] / 8 + 1), 0) == CACHE_OK) {
+            stored++;
+        }
+        uint64_t random = i;
+        for (uint64_t n = 0; n < stored / 4 + 100; n++) {
+            uint64_t id = random_next(&random) % stored;
+            cr_assert_eq(client_set(&client, id, lens[i] + id % (lens[i] / 8 + 1), 0), CACHE_OK,
+                         "%u bytes", lens[i]);
+        }
+        cr_assert_eq(client_stats(&client).items, stored);
+        client_destroy(&client);
+    }
+}
+
 Test(memory, the_limit_moves_both_ways)
 {
     struct client client = client_create(test_config(32 * MIB, 1));
     fill(&client, 0, 32 * MIB, 100);
-    cr_assert(cache_set_limit(client.thread, 2 * MIB));
+    cache_set_limit(client.cache, 2 * MIB);
     client_advance(&client, 1);
     cr_assert_leq(client_stats(&client).memory.used, 2 * MIB);
     cr_assert_gt(client_stats(&client).live_bytes, MIB / 2);
 
-    cr_assert(cache_set_limit(client.thread, 48 * MIB));
+    cache_set_limit(client.cache, 48 * MIB);
     fill(&client, 0, 48 * MIB, 1000);
     cr_assert_gt(client_stats(&client).live_bytes, 44 * MIB);
-    cr_assert_not(cache_set_limit(client.thread, CACHE_LIMIT_MAX));
+    cr_assert_lt(cache_limits(client.cache).highest, CACHE_LIMIT_MAX);
     client_destroy(&client);
 }
 
@@ -139,21 +178,51 @@ Test(memory, a_paused_thread_makes_writers_wait_and_costs_few_items)
     client_destroy(&client);
 }
 
-Test(memory, stalled_uploads_hold_an_eighth_at_most)
+Test(memory, a_loan_takes_the_place_of_items_until_it_is_repaid)
 {
-    struct client client = client_create(test_config(32 * MIB, 2));
+    struct client client = client_create(test_config(32 * MIB, 1));
     fill(&client, 0, 32 * MIB, 1000);
-    struct blob *uploads[32];
-    unsigned count = 0;
-    for (unsigned attempt = 0; attempt < 32; attempt++) {
-        count += cache_blob_create(client.thread, MIB - 64 * KIB, &uploads[count]) == CACHE_OK;
+    for (unsigned attempt = 0; cache_borrow(client.thread, 8 * MIB) != CACHE_OK; attempt++) {
+        client_wait(&client, attempt);
     }
-    cr_assert_eq(count, 4);
-    cr_assert_gt(client_stats(&client).live_bytes, 26 * MIB);
-    while (count) {
-        blob_release(uploads[--count]);
+    fill(&client, 0, 32 * MIB, 1000);
+    struct cache_stats stats = client_stats(&client);
+    cr_assert_leq(stats.memory.used - stats.memory.lent, 24 * MIB);
+    cr_assert_gt(stats.bytes, 21 * MIB);
+
+    cache_repay(client.cache, 8 * MIB);
+    fill(&client, 0, 32 * MIB, 1000);
+    cr_assert_gt(client_stats(&client).bytes, 29 * MIB);
+    client_destroy(&client);
+}
+
+Test(memory, a_write_does_not_wait_for_memory_that_it_holds_itself)
+{
+    struct client client = client_create(test_config(8 * MIB, 1));
+    struct blob *upload;
+    cr_assert_eq(cache_blob_create(client.thread, 3 * MIB, &upload), CACHE_OK);
+    const struct item_part part = {blob_bytes(upload), 3 * MIB};
+    const struct item_draft twice = {.parts = {part, part}, .uploaded = 3 * MIB};
+    cr_assert_eq(client_put(&client, 0, &twice), CACHE_NO_MEMORY);
+    blob_release(upload);
+    client_destroy(&client);
+}
+
+Test(memory, small_blobs_do_not_starve_a_large_one)
+{
+    struct client client = client_create(test_config(64 * MIB, 1));
+    fill(&client, 0, 64 * MIB, 100);
+    struct blob *large;
+    unsigned tries = 0;
+    for (; cache_blob_create(client.thread, 16 * MIB, &large) != CACHE_OK; tries++) {
+        cr_assert_lt(tries, 500);
+        struct item_draft small = {0};
+        if (cache_blob_create(client.thread, 200 * KIB, &small.blob) == CACHE_OK) {
+            client_put(&client, (uint64_t)1 << 40 | tries, &small);
+            blob_release(small.blob);
+        }
     }
-    cr_assert_eq(client_stats(&client).memory.uploads, 0);
+    blob_release(large);
     client_destroy(&client);
 }
 

@@ -190,7 +190,7 @@ static void check_totals(struct model *model)
     }
     struct cache_stats stats = client_stats(&model->client);
     cr_assert_eq(stats.items, items);
-    cr_assert_eq(stats.bytes, bytes);
+    cr_assert_eq(stats.nominal_bytes, bytes);
     cr_assert_leq(stats.memory.used, stats.memory.limit);
     cr_assert_eq(stats.memory.uploads, 0);
 }
@@ -242,7 +242,7 @@ static struct cache_stats run(uint64_t seed, size_t limit, uint64_t keys, unsign
             cache_flush(model->client.thread, model->client.now);
             memset(model->items, 0, keys * sizeof *model->items);
         } else if (round >= 5) {
-            cr_assert(cache_set_limit(model->client.thread, round == 5 ? limit / 2 : limit));
+            cache_set_limit(model->client.cache, round == 5 ? limit / 2 : limit);
         }
     }
     cr_assert_gt(model->walks, 2);

@@ -129,7 +129,7 @@ static void *run_racer(void *context)
 static struct client run_race(struct race *race)
 {
     static struct racer racers[THREADS];
-    struct cache_config config = test_config(14 * MIB, THREADS);
+    struct cache_config config = test_config(24 * MIB, THREADS);
     config.strict_ownership = race->strict;
     race->cache = cache_create(&config);
     race->running = THREADS;
