@@ -1,5 +1,6 @@
 #include "core/region.h"
 
+#include <stdatomic.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -7,24 +8,33 @@
 
 enum {
     COMMIT_STEP = 256 * 1024,
-    MAPPING = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
 };
+
+static atomic_bool locks_commits;
+
+void regions_lock_commits(void)
+{
+    atomic_store_explicit(&locks_commits, true, memory_order_relaxed);
+}
 
 size_t page_size(void)
 {
-    return getpagesize();
+    return sysconf(_SC_PAGESIZE);
 }
 
 bool region_reserve(struct region *region, size_t size)
 {
     size = roundup(size, HUGE_PAGE);
-    char *start = mmap(NULL, size + HUGE_PAGE, PROT_NONE, MAPPING, -1, 0);
+    char *start =
+        mmap(NULL, size + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED) {
         return false;
     }
     size_t lead = -(uintptr_t)start % HUGE_PAGE;
     munmap(start, lead);
     munmap(start + lead + size, HUGE_PAGE - lead);
+    /* Left to itself, khugepaged would fill the holes that discarding makes. */
+    madvise(start + lead, size, MADV_NOHUGEPAGE);
     *region = (struct region){.base = start + lead, .size = size};
     return true;
 }
@@ -43,14 +53,12 @@ bool region_commit(struct region *region, size_t size)
     }
     char *start = region->base + region->committed;
     size_t len = roundup(size, COMMIT_STEP) - region->committed;
-    /* A new mapping, not mprotect(), so that mlockall(MCL_FUTURE) covers it. */
-    if (mmap(start, len, PROT_READ | PROT_WRITE, MAPPING | MAP_FIXED, -1, 0) == MAP_FAILED) {
-        /* Before Linux 6.12 a failure could leave a gap, for someone else to map. */
-        (void)mmap(start, len, PROT_NONE, MAPPING | MAP_FIXED_NOREPLACE, -1, 0);
+    if (mprotect(start, len, PROT_READ | PROT_WRITE) != 0) {
         return false;
     }
-    /* Left to itself, khugepaged would fill the holes that discarding makes. */
-    madvise(start, len, MADV_NOHUGEPAGE);
+    if (atomic_load_explicit(&locks_commits, memory_order_relaxed)) {
+        mlock2(start, len, MLOCK_ONFAULT);
+    }
     region->committed += len;
     return true;
 }

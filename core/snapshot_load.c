@@ -357,6 +357,12 @@ bool snapshot_load(struct cache *cache, const struct snapshot_options *options)
     if (fd < 0 && errno == EACCES) {
         fd = open(options->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     }
+    if (fd < 0 && errno == EACCES) {
+        snapshot_report(options, SNAPSHOT_ERROR,
+                        "cannot read %s: give it to the server's user, or remove it",
+                        options->path);
+        return false;
+    }
     if (fd < 0) {
         return errno == ENOENT || snapshot_set_aside(options, "it cannot be opened");
     }

@@ -27,6 +27,8 @@ const struct outcome_spelling outcome_spellings[OUTCOME_COUNT] = {
     [OUTCOME_NO_MEMORY_TO_STORE] = {"SERVER_ERROR out of memory storing object", 0x82,
                                     "Out of memory allocating item"},
     [OUTCOME_NO_MEMORY] = {"SERVER_ERROR out of memory", 0x82, "Out of memory"},
+    [OUTCOME_LINE_TOO_LONG] = {"SERVER_ERROR get line too long, read replies or send fewer keys",
+                               0x03, "Too large."},
     [OUTCOME_FLUSH_FORBIDDEN] = {DENIED("flush_all not allowed")},
     [OUTCOME_NOT_LOGGED_IN] = {DENIED("unauthenticated")},
     [OUTCOME_LOGIN_FAILED] = {DENIED("authentication failure")},

@@ -12,7 +12,7 @@ enum framing {
 /* A plain value: restoring a copy rewinds the parser. Start it zeroed but for `framing`. */
 struct parser {
     uint8_t framing;      /* enum framing */
-    bool skipping_line;   /* dropping the rest of a refused get line */
+    uint8_t line_refusal; /* enum outcome: if not OUTCOME_OK, the rest of a get line is dropped */
     uint32_t get_options; /* not 0 between the keys of a get line */
     int64_t get_exptime;
 };
@@ -34,3 +34,9 @@ enum {
  */
 size_t parser_next(struct parser *parser, struct span input, size_t hold_max,
                    struct request *request);
+
+/* Between the keys of a get line: drops the others, and answers `outcome` at the line's end. */
+static inline void parser_refuse_line(struct parser *parser, enum outcome outcome)
+{
+    parser->line_refusal = outcome;
+}

@@ -224,13 +224,14 @@ static struct span line_until(const char *start, const char *newline)
 static size_t skip_line(struct parser *parser, struct span input, struct request *request)
 {
     const char *newline = memchr(input.bytes, '\n', input.len);
-    parser->skipping_line = !newline;
+    enum outcome refusal = parser->line_refusal ? parser->line_refusal : OUTCOME_BAD_FORMAT;
+    parser->line_refusal = newline ? OUTCOME_OK : refusal;
     if (!newline) {
         request_answer(request, OUTCOME_SILENCE);
         return input.len;
     }
     parser->get_options = 0;
-    request_answer(request, OUTCOME_BAD_FORMAT);
+    request_answer(request, refusal);
     return newline + 1 - input.bytes;
 }
 
@@ -243,7 +244,7 @@ size_t text_parse_keys(struct parser *parser, struct span input, struct request 
     struct span key = last ? line_until(start, stop) : (struct span){start, stop - start};
 
     /* An unfinished key may yet turn out to end in a CR. */
-    if (parser->skipping_line || key.len > (size_t)PROTO_KEY_MAX + (stop == end)) {
+    if (parser->line_refusal || key.len > (size_t)PROTO_KEY_MAX + (stop == end)) {
         return skip_line(parser, input, request);
     }
     if (stop == end) {
@@ -308,7 +309,7 @@ static size_t start_get(struct parser *parser, struct span input, struct span wo
         return newline + 1 - input.bytes;
     }
     parser->get_options = request->options;
-    parser->skipping_line = outcome != OUTCOME_OK;
+    parser->line_refusal = outcome == OUTCOME_OK ? OUTCOME_OK : OUTCOME_BAD_FORMAT;
     size_t before = words.bytes - input.bytes;
     return before +
            text_parse_keys(parser, (struct span){words.bytes, input.len - before}, request);

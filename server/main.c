@@ -7,6 +7,7 @@
 #include "server/admin/admin.h"
 #include "server/base/fault.h"
 #include "server/datagram/datagram.h"
+#include "server/memory/plan.h"
 #include "server/net/acceptor.h"
 #include "server/process/log.h"
 #include "server/process/process.h"
@@ -147,6 +148,7 @@ int main(int argc, char *argv[])
     enum config_outcome outcome = config_parse(&config, argc, argv);
     int status = outcome == CONFIG_DONE ? EX_OK : EX_USAGE;
     if (outcome == CONFIG_RUN && configure_faults()) {
+        plan_fit_workers(&config);
         status = process_start(&config) ? run(&config) : EX_OSERR;
     }
     config_free(&config);

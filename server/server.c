@@ -8,10 +8,7 @@
 
 static void wake_worker(void *context, unsigned index)
 {
-    struct worker *worker = &((struct server *)context)->workers[index];
-    if (!atomic_exchange_explicit(&worker->woken, true, memory_order_relaxed)) {
-        mailbox_ring(&worker->mailbox);
-    }
+    worker_announce(&((struct server *)context)->workers[index], NEWS_UPKEEP);
 }
 
 static void report_eviction(void *context, unsigned index, const struct item *item)
@@ -29,6 +26,7 @@ static struct cache *create_cache(struct server *server)
         .strict_ownership = config->ownership == OWNERSHIP_STRICT,
         .evict = config->evict,
         .issue_cas = config->issue_cas,
+        .preallocate = config->large_pages,
         .prefault = true,
         .class_factor = config->class_factor,
         .class_min = config->class_min,
@@ -58,6 +56,7 @@ bool server_create(struct server *server)
         log_error("cannot reserve %zu MiB for the cache: %m", server->config->memory_limit >> 20);
         return false;
     }
+    quota_init(&server->quota, server->cache);
     if (!create_workers(server)) {
         log_error("cannot create the workers: %m");
         return false;

@@ -6,6 +6,7 @@
 
 #include "server/base/clock.h"
 #include "server/config/config.h"
+#include "server/memory/quota.h"
 #include "server/process/listen.h"
 #include "server/worker/counters.h"
 
@@ -15,7 +16,7 @@ struct acceptor_counters {
     counter rejected_connections;
     counter listen_disabled_num;
     counter time_in_listen_disabled_us;
-    atomic_bool paused; /* out of file descriptors */
+    atomic_bool paused; /* out of file descriptors or memory */
 };
 
 struct server {
@@ -34,9 +35,9 @@ struct server {
 
     /* Something wants to see every request, not a sample: see observe_request(). */
     atomic_bool observe_all;
-    /* When an upload last waited for its quota, and a write for memory, in steady milliseconds. */
-    _Atomic uint64_t upload_waited_ms;
-    _Atomic uint64_t write_starved_ms;
+    _Atomic uint64_t starved_ms; /* when a write last lacked memory: see worker_awaits_memory() */
+
+    _Alignas(64) struct quota quota;
 
     _Alignas(64) struct acceptor_counters accepted;
 };

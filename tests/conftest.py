@@ -8,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.server import BACKEND, RINGCACHED, Launcher  # noqa: E402
+from security.certificates import Authority  # noqa: E402
 
 
 def pytest_report_header():
@@ -41,6 +42,11 @@ def server(start_server):
 @pytest.fixture
 def client(server):
     return server.text()
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
 
 
 @pytest.fixture(scope="session")

@@ -27,6 +27,7 @@ struct admin *admin_create(struct server *server)
         admin->observers[i] =
             (struct observer){.seed = i, .sample_interval = 1, .sample_weight = 1};
         list_init(&admin->observers[i].bookmarks);
+        list_init(&admin->observers[i].turnstile.waiting);
     }
     watch_update_demand(admin);
     return admin;

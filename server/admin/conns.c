@@ -170,7 +170,7 @@ static void destroy(struct trip *trip)
 
 const char *conns_report(const struct call *call)
 {
-    static const struct trip_type type = {visit, report, destroy};
+    static const struct trip_type type = {.visit = visit, .report = report, .destroy = destroy};
     struct roll_call *roll = call_allocate(sizeof *roll);
     if (!roll) {
         return ANSWER_NO_MEMORY;

@@ -133,7 +133,7 @@ static void destroy(struct trip *trip)
 
 const char *detail_serve(const struct call *call)
 {
-    static const struct trip_type type = {visit, report, destroy};
+    static const struct trip_type type = {.visit = visit, .report = report, .destroy = destroy};
     struct span action = call->arguments[0];
     if (!call->config->allow_dump) {
         return "CLIENT_ERROR stats detail not allowed";

@@ -171,7 +171,7 @@ static void destroy(struct trip *trip)
 
 const char *hotkeys_report(const struct call *call)
 {
-    static const struct trip_type type = {visit, report, destroy};
+    static const struct trip_type type = {.visit = visit, .report = report, .destroy = destroy};
     if (!call->config->allow_dump) {
         return "CLIENT_ERROR stats hotkeys not allowed";
     }

@@ -19,6 +19,7 @@ admin_sources = files(
   'stats.c',
   'trip.c',
   'tuning.c',
+  'turnstile.c',
   'watch.c',
 )
 # http.c loads the library when it is needed, so only its header is used here.

@@ -48,6 +48,7 @@ void admin_tick(struct worker *worker)
         plan_sample(worker, observer);
     }
     hotkeys_age(worker);
+    turnstile_review(worker);
 }
 
 void observe_request(struct session *session, const struct operation *operation)

@@ -13,6 +13,7 @@
 #include "server/admin/watch.h"
 #include "server/base/fault.h"
 #include "server/config/size.h"
+#include "server/memory/plan.h"
 #include "server/process/log.h"
 #include "server/security/tls.h"
 
@@ -38,6 +39,19 @@ static bool read_size(const struct call *call, uint64_t unit, uint64_t *bytes)
     return len < (int)sizeof text && size_parse(text, unit, bytes);
 }
 
+static const char *refuse_limit(const struct call *call, bool too_small, struct cache_limits limits)
+{
+    if (!(call->request->options & OPTION_QUIET)) {
+        char line[160];
+        snprintf(line, sizeof line,
+                 "%s the limit can be from %zu to %zu MiB; for any other, restart with -m",
+                 too_small ? "MEMLIMIT_TOO_SMALL" : "MEMLIMIT_ADJUST_FAILED",
+                 howmany(limits.lowest, 1 << 20), limits.highest >> 20);
+        answer_line(call->session, line);
+    }
+    return NULL;
+}
+
 static const char *set_memory_limit(const struct call *call)
 {
     const uint64_t mib = 1 << 20;
@@ -51,7 +65,13 @@ static const char *set_memory_limit(const struct call *call)
     if (bytes > mib * 1000 * 1000 * 1000) {
         return "MEMLIMIT_ADJUST_FAILED input value is megabytes not bytes";
     }
-    cache_set_limit(call->session->worker->server->cache, bytes);
+    struct cache *cache = call->admin->server->cache;
+    struct cache_limits limits = cache_limits(cache);
+    limits.lowest = MAX(MAX(limits.lowest, plan_lowest_limit(call->config)), 8 * mib);
+    if (bytes < limits.lowest || bytes > limits.highest) {
+        return refuse_limit(call, bytes < limits.lowest, limits);
+    }
+    cache_set_limit(cache, bytes);
     log_verbose(1, "the memory limit is now %" PRIu64 " MiB", bytes / mib);
     return "OK";
 }

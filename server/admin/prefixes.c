@@ -7,6 +7,7 @@
 #include "server/admin/answer.h"
 #include "server/admin/prefix_table.h"
 #include "server/admin/slice.h"
+#include "server/admin/turnstile.h"
 
 enum {
     PREFIXES_SHOWN = 100
@@ -27,6 +28,7 @@ _Static_assert((int)COLUMN_COUNT <= (int)PREFIX_COUNTS, "a row holds every colum
 
 struct census {
     struct task task;
+    struct visitor visitor;
     struct request request;
     struct worker *worker;
     uint64_t cursor;
@@ -77,6 +79,9 @@ static void walk(struct census *census)
     } while (census->cursor != 0 && slice_lasts(slice));
     census->task.held = sizeof *census + census->table.row_bytes;
     census->walked = census->cursor == 0;
+    if (census->walked) {
+        turnstile_leave(&census->visitor);
+    }
 }
 
 static void show(struct census *census, struct session *session, const char *name,
@@ -105,6 +110,9 @@ static enum task_state step(struct task *task, struct session *session)
 {
     struct census *census = container_of(task, struct census, task);
     if (!census->walked) {
+        if (!turnstile_enter(&census->visitor, session)) {
+            return TASK_WAIT;
+        }
         walk(census);
         return TASK_MORE;
     }
@@ -128,6 +136,7 @@ static enum task_state step(struct task *task, struct session *session)
 static void destroy(struct task *task)
 {
     struct census *census = container_of(task, struct census, task);
+    turnstile_leave(&census->visitor);
     prefix_table_clear(&census->table);
     free(census);
 }

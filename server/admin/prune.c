@@ -49,7 +49,8 @@ static void destroy(struct trip *trip)
 
 const char *prune_prefix(const struct call *call)
 {
-    static const struct trip_type type = {visit, report, destroy};
+    static const struct trip_type type = {
+        .visit = visit, .report = report, .destroy = destroy, .changes_cache = true};
     if (!call->config->allow_flush) {
         return "CLIENT_ERROR delete_prefix not allowed";
     }

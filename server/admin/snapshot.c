@@ -52,8 +52,8 @@ static void add_worker(struct sums *sums, const struct worker *worker)
         add_class(&sums->all_classes, &counters->classes[id]);
     }
     sums->connections += atomic_load_explicit(&worker->connection_count, memory_order_relaxed);
-    sums->buffer_bytes += counter_read(&worker->budget.held);
-    sums->buffer_limit += worker->budget.limit;
+    sums->buffer_bytes += counter_read(&worker->budget.shown_held);
+    sums->buffer_limit += counter_read(&worker->budget.shown_limit);
     sums->crawls += counter_read(&observer_of(worker)->crawls);
 }
 

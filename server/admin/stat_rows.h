@@ -107,6 +107,7 @@
     X(index_rebuilds, COUNTER, cache->index_rebuilds, "ringcache_index_rebuilds_total") \
     X(write_retries, COUNTER, cache->retries, "ringcache_write_retries_total") \
     X(writes_forwarded, COUNTER, sums->writes_forwarded, "ringcache_writes_forwarded_total") \
+    X(connections_delayed, COUNTER, sums->connections_delayed, "ringcache_connections_delayed_total") \
     X(uploads_delayed, COUNTER, sums->uploads_delayed, "ringcache_uploads_delayed_total") \
     \
     X(sqpoll, GAUGE, server->config->sqpoll, "ringcache_sqpoll_enabled") \

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "server/worker/worker.h"
+#include "server/admin/turnstile.h"
 
 enum {
     /* Bucket n ends at SERVICE_TIME_FIRST_NS << n, and the last one never. */
@@ -23,6 +23,7 @@ struct observer {
     unsigned detail_generation;
 
     struct list bookmarks; /* see conns.c */
+    struct turnstile turnstile;
 
     counter crawls;
     counter service_time_ns;
@@ -34,6 +35,7 @@ struct watch_hub {
     pthread_mutex_t lock;
     struct list members;
     uint64_t last_event;
+    size_t buffered; /* bytes of lines that wait, for all watchers */
     counter watchers;
     counter sent;
     counter skipped;

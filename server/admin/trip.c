@@ -1,5 +1,11 @@
 #include "server/admin/trip.h"
 
+static void end(struct trip *trip)
+{
+    turnstile_leave(&trip->visitor);
+    trip->type->destroy(trip);
+}
+
 static bool arrive_home(struct errand *errand, struct worker *home)
 {
     (void)home;
@@ -8,8 +14,9 @@ static bool arrive_home(struct errand *errand, struct worker *home)
     if (trip->session) {
         trip->task.held = trip->held;
         session_wake(trip->session);
+        turnstile_leave(&trip->visitor); /* its connection is charged from here on */
     } else {
-        trip->type->destroy(trip);
+        end(trip);
     }
     return true;
 }
@@ -28,10 +35,19 @@ static bool visit(struct errand *errand, struct worker *worker)
     return true;
 }
 
+static void set_out(struct trip *trip)
+{
+    trip->has_left = trip->away = true;
+    worker_post(&trip->home->server->workers[0], &trip->errand);
+}
+
 static enum task_state step(struct task *task, struct session *session)
 {
     struct trip *trip = container_of(task, struct trip, task);
-    return trip->away ? TASK_WAIT : trip->type->report(trip, session);
+    if (!trip->has_left && turnstile_enter(&trip->visitor, session)) {
+        set_out(trip);
+    }
+    return !trip->has_left || trip->away ? TASK_WAIT : trip->type->report(trip, session);
 }
 
 static void let_go(struct task *task)
@@ -39,7 +55,7 @@ static void let_go(struct task *task)
     struct trip *trip = container_of(task, struct trip, task);
     trip->session = NULL;
     if (!trip->away) {
-        trip->type->destroy(trip);
+        end(trip);
     }
 }
 
@@ -51,7 +67,8 @@ void trip_start(struct trip *trip, const struct trip_type *type, const struct ca
     trip->task = (struct task){.step = step, .destroy = let_go, .held = trip->held};
     trip->home = call->session->worker;
     trip->session = call->session;
-    trip->away = true;
     session_start_task(call->session, &trip->task);
-    worker_post(&trip->home->server->workers[0], &trip->errand);
+    if (type->changes_cache) {
+        set_out(trip);
+    }
 }

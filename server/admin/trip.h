@@ -1,11 +1,12 @@
 /*
  * A command that has work to do on other workers' threads. It travels from mailbox to mailbox while
- * its session waits, and belongs to the worker that has it. If the session ends meanwhile, the
- * trip still runs to its end.
+ * its session waits, and belongs to the worker that has it. If the session ends meanwhile, a trip
+ * that has left still runs to its end.
  */
 #pragma once
 
 #include "server/admin/call.h"
+#include "server/admin/turnstile.h"
 
 struct trip;
 
@@ -20,6 +21,7 @@ struct trip_type {
     /* Back at the session: one slice of the reply. Returns TASK_DONE or TASK_MORE. */
     enum task_state (*report)(struct trip *trip, struct session *session);
     void (*destroy)(struct trip *trip);
+    bool changes_cache; /* so it leaves at once; a report waits for the turnstile */
 };
 
 struct trip {
@@ -32,6 +34,8 @@ struct trip {
     struct task task;
     struct worker *home;
     struct session *session; /* NULL once it has ended */
+    struct visitor visitor;
+    bool has_left;
     bool away;
 };
 

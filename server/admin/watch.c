@@ -7,6 +7,7 @@
 #include <sys/time.h>
 
 #include "server/admin/answer.h"
+#include "server/memory/plan.h"
 
 enum {
     WATCHERS_MAX = 20,
@@ -49,16 +50,26 @@ void watch_update_demand(struct admin *admin)
 
 /* ---- Publishing ---- */
 
+/* All watchers together may keep half of what clients may borrow. */
+static bool has_room(const struct watcher *watcher)
+{
+    size_t most = plan_quarter(cache_room(watcher->worker->server->cache).limit) / 2;
+    return watcher->lines.len == 0 ||
+           (!output_is_full(&watcher->lines) && hub_of(watcher)->buffered < most);
+}
+
 static void offer(struct watcher *watcher, struct span line)
 {
     struct watch_hub *hub = hub_of(watcher);
     /* Once one is lost, so are all until the watcher is told, which keeps the gap in its place. */
-    if (watcher->skipped > 0 || output_is_full(&watcher->lines)) {
+    if (watcher->skipped > 0 || !has_room(watcher)) {
         watcher->skipped++;
         counter_add(&hub->skipped, 1);
         return;
     }
+    size_t before = watcher->lines.len;
     output_append(&watcher->lines, line.bytes, line.len);
+    hub->buffered += watcher->lines.len - before;
     counter_add(&hub->sent, 1);
     if (!watcher->alarm_posted) {
         watcher->alarm_posted = true;
@@ -104,6 +115,7 @@ static bool hear_alarm(struct errand *errand, struct worker *worker)
     }
     pthread_mutex_lock(&hub_of(watcher)->lock);
     watcher->alarm_posted = false;
+    watcher->task.held = watcher->lines.allocated;
     pthread_mutex_unlock(&hub_of(watcher)->lock);
     session_wake(watcher->session);
     return true;
@@ -119,7 +131,9 @@ static enum task_state pass_on(struct task *task, struct session *session)
         struct span front = output_front(lines, &none);
         output_append(&session->output, front.bytes, front.len);
         output_consume(lines, front.len);
+        hub_of(watcher)->buffered -= front.len;
     }
+    task->held = lines->allocated;
     bool drained = lines->len == 0;
     if (drained && watcher->skipped > 0) {
         char line[WATCH_LINE_MAX];
@@ -138,6 +152,7 @@ static void leave(struct task *task)
     struct watch_hub *hub = hub_of(watcher);
     pthread_mutex_lock(&hub->lock);
     list_remove(&watcher->in_hub);
+    hub->buffered -= watcher->lines.len;
     counter_set(&hub->watchers, counter_read(&hub->watchers) - 1);
     pthread_mutex_unlock(&hub->lock);
     watch_update_demand(watcher->worker->server->admin);
@@ -214,7 +229,7 @@ const char *watch_start(const struct call *call)
     }
     size_t buffer_size = MAX(call->config->watcher_buffer_size, WATCH_LINE_MAX);
     *watcher = (struct watcher){
-        .task = {.step = pass_on, .destroy = leave, .held = buffer_size, .endless = true},
+        .task = {.step = pass_on, .destroy = leave, .endless = true},
         .worker = call->session->worker,
         .session = call->session,
         .streams = streams,

@@ -77,6 +77,15 @@ void output_append(struct output *output, const void *bytes, size_t len)
     }
 }
 
+void output_fill(struct output *output, struct span bytes)
+{
+    while (bytes.len > 0 && output_reserve(output, 1)) {
+        size_t len = MIN(bytes.len, output->tail->capacity - output->tail->end);
+        output_append(output, bytes.bytes, len);
+        bytes = (struct span){bytes.bytes + len, bytes.len - len};
+    }
+}
+
 void output_attach(struct output *output, struct span value, struct blob *blob)
 {
     if (!output_reserve(output, 0)) {
@@ -131,6 +140,24 @@ size_t output_gather(const struct output *output, struct iovec *pieces, size_t m
         }
     }
     return count;
+}
+
+size_t output_peek(const struct output *output, size_t offset, char *to, size_t max)
+{
+    size_t copied = 0;
+    for (const struct chunk *chunk = output->head; chunk && copied < max; chunk = chunk->next) {
+        const struct span parts[] = {own_bytes(chunk), chunk->attached};
+        for (size_t i = 0; i < 2; i++) {
+            size_t skipped = MIN(offset, parts[i].len);
+            size_t len = MIN(parts[i].len - skipped, max - copied);
+            if (len > 0) {
+                memcpy(to + copied, parts[i].bytes + skipped, len);
+            }
+            offset -= skipped;
+            copied += len;
+        }
+    }
+    return copied;
 }
 
 static void drop_head(struct output *output)

@@ -64,6 +64,8 @@ static inline void output_commit(struct output *output, const char *end)
 }
 
 void output_append(struct output *output, const void *bytes, size_t len);
+/* The same for bytes that may be split, so that no chunk is left part empty. */
+void output_fill(struct output *output, struct span bytes);
 /*
  * Retains `blob`, which holds `value`, until that is consumed. With no blob the value is borrowed:
  * it must last until output_copy_borrowed(), and the kernel must not be left reading it.
@@ -75,5 +77,7 @@ void output_copy_borrowed(struct output *output);
 struct span output_front(const struct output *output, struct blob **blob);
 /* Describes up to `max` pieces from the front; returns how many. */
 size_t output_gather(const struct output *output, struct iovec *pieces, size_t max);
+/* Copies up to `max` bytes from `offset` on; returns how many. */
+size_t output_peek(const struct output *output, size_t offset, char *to, size_t max);
 void output_consume(struct output *output, size_t len);
 void output_clear(struct output *output);

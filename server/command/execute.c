@@ -80,7 +80,7 @@ static enum outcome put(struct transaction *transaction, struct item_draft *draf
     draft->cas = transaction->request->new_cas;
     enum cache_status status = cache_put(transaction->worker->cache, draft, &stored);
     if (status != CACHE_OK) {
-        transaction->retry = status == CACHE_RETRY;
+        transaction->retry = status == CACHE_RETRY && !transaction->operation->overdue;
         return OUTCOME_NO_MEMORY;
     }
     transaction->current = stored;
@@ -158,6 +158,7 @@ static enum outcome vivify(struct transaction *transaction, struct item_draft *d
     result->flags = RESULT_CREATED;
     result->idle_seconds = 0;
     result->ttl_before = TTL_FOREVER;
+    draft->is_claim = true;
     draft->expiry = expiry_of(transaction->worker, vivified_exptime(transaction->request));
     return put(transaction, draft);
 }
@@ -223,6 +224,7 @@ static enum outcome prepare_concatenation(const struct transaction *transaction,
     struct item_part added = draft->parts[0];
     bool append = request->mode == STORE_APPEND;
     *draft = (struct item_draft){.client_flags = current->client_flags, .expiry = current->expiry};
+    draft->uploaded = transaction->operation->upload ? added.len : 0;
     draft->parts[append ? 0 : 1] = (struct item_part){current->value, current->value_len};
     draft->parts[append ? 1 : 0] = added;
     return OUTCOME_OK;
@@ -290,6 +292,7 @@ static enum outcome store(struct transaction *transaction)
         .blob = request->value_len >= CACHE_BLOB_MIN ? upload : NULL,
         .client_flags = request->client_flags,
         .expiry = expiry_of(transaction->worker, request->exptime),
+        .is_claim = request->mode != STORE_SET,
     };
     enum outcome outcome = prepare_store(transaction, &draft);
     if (outcome == OUTCOME_OK && put(transaction, &draft) != OUTCOME_OK) {

@@ -10,13 +10,15 @@
 
 struct worker;
 
-/* A request on its way through the executor. Fill in the first three members and zero `counted`. */
+/* A request on its way through the executor. Fill in the first three members, and clear the next
+ * two. */
 struct operation {
     const struct request *request;
     struct key key;
     /* Holds the value to store, if it came in pieces. A store with no value at all is refused. */
     struct blob *upload;
     bool counted; /* an earlier attempt counted the access, and noted its history in `result` */
+    bool overdue; /* it may wait no longer for memory */
 
     struct result result; /* its value lasts until the worker's next lookup */
     struct blob *blob;    /* holds `result.value`, if that is large */

@@ -2,11 +2,6 @@
 
 #include "server/base/fault.h"
 
-enum {
-    /* Far longer than anyone holds a partition: a write that waits this long lacks memory. */
-    STARVED_AFTER_MS = 200,
-};
-
 struct forward {
     struct errand errand;
     uint64_t started_ms;
@@ -14,6 +9,7 @@ struct forward {
     struct operation operation;
     struct request request;
     char *value_copy;
+    atomic_bool abandoned; /* by its session; relaxed, since it only shortens a wait */
 
     /* The origin's thread alone uses these. */
     struct task task;
@@ -70,10 +66,10 @@ static bool run_on_owner(struct errand *errand, struct worker *owner)
 {
     struct forward *forward = container_of(errand, struct forward, errand);
     if (!execute(owner, &forward->operation)) {
-        if (owner->now_ms > forward->started_ms + STARVED_AFTER_MS) {
-            atomic_store_explicit(&owner->server->write_starved_ms, owner->now_ms,
-                                  memory_order_relaxed);
-        }
+        /* Even then it waits for the partition: a refused write must remove the older value. */
+        forward->operation.overdue =
+            !worker_awaits_memory(owner, forward->started_ms) ||
+            atomic_load_explicit(&forward->abandoned, memory_order_relaxed);
         return false;
     }
     keep_value(forward);
@@ -99,6 +95,7 @@ static void let_go(struct task *task)
 {
     struct forward *forward = container_of(task, struct forward, task);
     forward->session = NULL;
+    atomic_store_explicit(&forward->abandoned, true, memory_order_relaxed);
     if (forward->returned) {
         forward_free(forward);
     }

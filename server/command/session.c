@@ -7,15 +7,18 @@
 #include "proto/reply.h"
 #include "server/admin/admin.h"
 #include "server/admin/observe.h"
+#include "server/command/command_log.h"
 #include "server/command/forward.h"
 #include "server/command/tally.h"
 #include "server/command/upload.h"
+#include "server/process/log.h"
 #include "server/security/login.h"
 
 enum {
     BATCH_MAX = CACHE_PREFETCH_MAX,
-    BORROWED_VALUE_MIN = 2048, /* a shorter one costs less to copy than to send as a piece */
-    BATCHES_PER_TIMING = 61,   /* a prime, so as not to fall in step with a client's pattern */
+    BORROWED_VALUE_MIN = 2048,    /* a shorter one costs less to copy than to send as a piece */
+    LONELY_VALUE_MIN = 64 * 1024, /* worth a send of its own */
+    BATCHES_PER_TIMING = 61,      /* a prime, so as not to fall in step with a client's pattern */
 };
 
 struct slot {
@@ -73,6 +76,9 @@ __attribute__((noinline)) static void reply_without_copying(struct session *sess
     size_t tail_len = reply_tail(text, request, result) - text;
     if (tail_len > 0) {
         output_append(output, text, tail_len);
+    }
+    if (session->congested && result->value_len >= LONELY_VALUE_MIN) {
+        output->limit = MIN(output->limit, output->len);
     }
 }
 
@@ -138,7 +144,7 @@ __attribute__((flatten)) static void run_on_key(struct session *session,
     operation.request = request;
     operation.key = (struct key){request->key, hash, request->key_len};
     operation.upload = upload;
-    operation.counted = false;
+    operation.counted = operation.overdue = false;
     if (execute(session->worker, &operation)) {
         session_complete(session, &operation);
     } else {
@@ -284,8 +290,21 @@ static bool step_task(struct session *session)
     return state != TASK_MORE;
 }
 
+/* Returns the number of requests served, as serve_batch() does. */
+__attribute__((noinline)) static unsigned serve_logged(struct session *session, struct span *input)
+{
+    const struct parser parser = session->parser;
+    const struct span request = *input;
+    unsigned served = serve_batch(session, input, 1);
+    if (served > 0) {
+        log_request(session, parser, request);
+    }
+    return served;
+}
+
 static enum session_state serve_until_stopped(struct session *session, struct span *input)
 {
+    const bool logs = log_verbosity() >= 2;
     unsigned per_turn = session->worker->server->config->requests_per_event;
     for (unsigned quota = per_turn > 0 ? per_turn : UINT_MAX;;) {
         if (session->ended || session->output.failed) {
@@ -301,6 +320,7 @@ static enum session_state serve_until_stopped(struct session *session, struct sp
             return SESSION_OUTPUT_FULL;
         }
 
+        size_t earlier_output = session->output.len;
         if (session->task) {
             if (!step_task(session)) {
                 return SESSION_YIELDED;
@@ -312,11 +332,15 @@ static enum session_state serve_until_stopped(struct session *session, struct sp
             counter_add(&session->worker->counters.conn_yields, 1);
             return SESSION_YIELDED;
         } else {
-            unsigned served = serve_sampled_batch(session, input, MIN(quota, BATCH_MAX));
+            unsigned served = logs ? serve_logged(session, input)
+                                   : serve_sampled_batch(session, input, MIN(quota, BATCH_MAX));
             if (served == 0) {
                 return SESSION_NEEDS_INPUT;
             }
             quota -= served;
+        }
+        if (logs) {
+            log_reply(session, earlier_output);
         }
     }
 }

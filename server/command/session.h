@@ -43,9 +43,10 @@ struct session {
     bool logged_in;
     bool waiting;
     bool has_borrowed;
-    bool has_uploaded; /* so it is unlikely to stall in the next upload */
-    bool ended;        /* set it to close once the output is sent */
-    bool aborted;      /* it ended over bad input */
+    bool congested; /* its client has been slow to read, so it holds one large value at a time */
+    uint8_t pace;   /* enum pace, going by its last upload */
+    bool ended;     /* set it to close once the output is sent */
+    bool aborted;   /* it ended over bad input */
 };
 
 /* Why session_serve() returned. */

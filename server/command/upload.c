@@ -3,37 +3,42 @@
 #include "server/base/fault.h"
 
 enum {
-    WAIT_MAX_MS = 30 * 1000,
-    /* A byte a second is not progress while others wait for the quota; a step of this many is. */
-    PROGRESS_STEPS = 128,
+    FIRST_PART_MIN = 1024,
+    GROWTH = 4, /* so the copies add up to a third of the value */
+    /* A client is brisk if it needs no longer than this, and a millisecond for so many bytes. */
+    BRISK_MS = 50,
+    BRISK_BYTES_PER_MS = 10 * 1000,
+    PROGRESS_STEPS = 32,
+    /* What a transport may have taken from the socket, and not yet shown. */
+    UNSEEN_INPUT_MAX = 256 * 1024,
 };
 
 struct upload {
     struct session *session;
-    struct list waiting;
-    struct blob *blob; /* NULL while waiting, and if the value is being thrown away */
+    struct ticket ticket;
+    struct chore resume;
+    struct blob *blob;
+    size_t capacity; /* of the blob */
+    size_t granted;  /* the capacity that the quota allows, which the cache may not have yet */
     size_t received;
     size_t next_step;
-    uint64_t progress_ms;
+    uint64_t began_ms;
+    uint64_t granted_ms;
+    bool discarding;
+    bool hurried;
     char trailer[2];
     struct request request;
     char room[];
 };
 
-/* False if it must wait. */
-static bool claim_blob(struct upload *upload)
+static struct worker *worker_of(const struct upload *upload)
 {
-    struct worker *worker = upload->session->worker;
-    struct blob *blob;
-    enum cache_status status = cache_blob_create(worker->cache, upload->request.value_len, &blob);
-    if (status == CACHE_RETRY && worker->now_ms < upload->progress_ms + WAIT_MAX_MS) {
-        atomic_store_explicit(&worker->server->upload_waited_ms, worker->now_ms,
-                              memory_order_relaxed);
-        return false;
-    }
-    upload->blob = status == CACHE_OK ? blob : NULL;
-    upload->progress_ms = worker->now_ms;
-    return true;
+    return upload->session->worker;
+}
+
+static void resume(struct chore *chore)
+{
+    session_wake(container_of(chore, struct upload, resume)->session);
 }
 
 void upload_begin(struct session *session, const struct request *request)
@@ -44,45 +49,154 @@ void upload_begin(struct session *session, const struct request *request)
         session->output.failed = true;
         return;
     }
-    *upload = (struct upload){.session = session, .progress_ms = worker->now_ms};
-    list_init(&upload->waiting);
+    *upload = (struct upload){
+        .session = session,
+        .resume.run = resume,
+        .began_ms = worker->now_ms,
+        .discarding = request->command != COMMAND_STORE || !session->logged_in ||
+                      !item_fits(worker, request, request->value_len, request->client_flags),
+    };
+    list_init(&upload->resume.node);
+    ticket_init(&upload->ticket, worker, &upload->resume);
     request_copy(&upload->request, upload->room, request);
     upload->request.options &= ~OPTION_VALUE_PENDING;
     session->upload = upload;
+}
 
-    bool wanted = request->command == COMMAND_STORE && session->logged_in &&
-                  item_fits(worker, request, request->value_len, request->client_flags);
-    if (wanted && !claim_blob(upload)) {
-        counter_add(&worker->counters.uploads_delayed, 1);
-        struct list *queue = &worker->waiting_uploads;
-        list_append(session->has_uploaded ? queue->next : queue, &upload->waiting);
-        session->waiting = true;
+static void discard(struct upload *upload)
+{
+    if (upload->blob) {
+        blob_release(upload->blob);
+        upload->blob = NULL;
     }
+    ticket_release(&upload->ticket);
+    upload->discarding = true;
 }
 
 void upload_destroy(struct upload *upload)
 {
-    list_remove(&upload->waiting);
-    if (upload->blob) {
-        blob_release(upload->blob);
-    }
+    discard(upload);
+    list_remove(&upload->resume.node);
     free(upload);
 }
 
+/* ---- Finding memory ---- */
+
+static bool was_brisk(const struct upload *upload, uint64_t since_ms)
+{
+    return worker_of(upload)->now_ms - since_ms <= BRISK_MS + upload->received / BRISK_BYTES_PER_MS;
+}
+
+/* Asks the quota for a part that holds `needed` bytes, or else for the whole. */
+static void ask(struct upload *upload, size_t needed)
+{
+    struct session *session = upload->session;
+    size_t whole = upload->request.value_len;
+    if (!was_brisk(upload, upload->began_ms)) {
+        session->pace = PACE_SLOW;
+    }
+    size_t part = whole;
+    while (part / GROWTH >= MAX(needed, FIRST_PART_MIN)) {
+        part /= GROWTH;
+    }
+    /* A cache that may not evict has little room, which parts could take from each other. */
+    bool in_parts = part < whole && session->pace != PACE_BRISK &&
+                    session->worker->server->config->evict &&
+                    !ticket_finds_calm(&upload->ticket, whole);
+    if (in_parts && ticket_resize_part(&upload->ticket, part)) {
+        upload->granted = part;
+        upload->granted_ms = session->worker->now_ms;
+        return;
+    }
+    ticket_ask(&upload->ticket, SHARE_VALUES, whole, session->pace);
+    counter_add(&session->worker->counters.uploads_delayed,
+                ticket_state(&upload->ticket) == TICKET_WAITING);
+}
+
+static void move_to(struct upload *upload, struct blob *blob)
+{
+    if (upload->blob) {
+        memcpy(blob_bytes(blob), blob_bytes(upload->blob), upload->received);
+        blob_release(upload->blob);
+        if (ticket_state(&upload->ticket) == TICKET_GRANTED) {
+            ticket_shrink(&upload->ticket, upload->granted);
+        }
+    }
+    upload->blob = blob;
+    upload->capacity = upload->granted;
+}
+
+/* Makes room for more bytes, up to `needed` in all, or gives the value up. False if it must wait.
+ */
+static bool grow(struct upload *upload, size_t needed)
+{
+    struct worker *worker = worker_of(upload);
+    if (upload->granted == upload->capacity && ticket_state(&upload->ticket) == TICKET_IDLE) {
+        ask(upload, needed);
+    }
+    enum ticket_state state = ticket_state(&upload->ticket);
+    if (state == TICKET_WAITING) {
+        return false;
+    }
+    if (state == TICKET_GRANTED && upload->granted < upload->request.value_len) {
+        upload->granted = upload->request.value_len;
+        upload->granted_ms = worker->now_ms;
+    }
+
+    struct blob *blob;
+    enum cache_status status = state == TICKET_REFUSED
+                                   ? CACHE_NO_MEMORY
+                                   : cache_blob_create(worker->cache, upload->granted, &blob);
+    if (status == CACHE_RETRY && worker_awaits_memory(worker, upload->granted_ms)) {
+        worker_schedule_retry(worker, &upload->resume);
+        return false;
+    }
+    if (status == CACHE_OK) {
+        move_to(upload, blob);
+    } else {
+        discard(upload);
+    }
+    return true;
+}
+
+const struct ticket *upload_ticket(const struct upload *upload)
+{
+    return &upload->ticket;
+}
+
+void upload_note_input(struct upload *upload, size_t at_hand, bool ended)
+{
+    size_t missing = upload->request.value_len - upload->received;
+    if (ended && at_hand + UNSEEN_INPUT_MAX < missing) {
+        discard(upload);
+        session_wake(upload->session);
+    } else if ((ended || at_hand >= missing) && !upload->hurried) {
+        upload->hurried = true;
+        ticket_hurry(&upload->ticket);
+    }
+}
+
+/* ---- Taking bytes ---- */
+
 struct iovec upload_room(const struct upload *upload)
 {
-    if (!upload->blob || upload->received >= upload->request.value_len) {
+    if (!upload->blob || upload->received >= upload->capacity) {
         return (struct iovec){NULL, 0};
     }
     return (struct iovec){blob_bytes(upload->blob) + upload->received,
-                          upload->request.value_len - upload->received};
+                          upload->capacity - upload->received};
 }
 
 static void finish(struct session *session, struct upload *upload)
 {
     session->upload = NULL;
     if (upload->blob) {
-        session->has_uploaded = true;
+        /* After a wait, bytes that had piled up in the socket say nothing of the client. */
+        if (was_brisk(upload, upload->began_ms)) {
+            session->pace = PACE_BRISK;
+        } else if (!was_brisk(upload, upload->granted_ms)) {
+            session->pace = PACE_SLOW;
+        }
         request_check_trailer(&upload->request, upload->trailer);
     }
     session_run(session, &upload->request, upload->blob);
@@ -96,6 +210,13 @@ size_t upload_take(struct session *session, struct span input)
     size_t whole_len = value_len + request_trailer_len(&upload->request);
     size_t taken = MIN(input.len, whole_len - upload->received);
 
+    size_t needed = MIN(upload->received + taken, value_len);
+    while (!upload->discarding && (!upload->blob || needed > upload->capacity)) {
+        if (!grow(upload, needed)) {
+            session->waiting = true;
+            return 0;
+        }
+    }
     struct iovec room = upload_room(upload);
     if (room.iov_len > 0 && room.iov_base != input.bytes) {
         memcpy(room.iov_base, input.bytes, MIN(taken, room.iov_len));
@@ -105,45 +226,12 @@ size_t upload_take(struct session *session, struct span input)
     }
 
     upload->received += taken;
-    if (upload->received >= upload->next_step) {
+    if (upload->received >= upload->next_step && ticket_state(&upload->ticket) == TICKET_GRANTED) {
         upload->next_step = upload->received + value_len / PROGRESS_STEPS;
-        upload->progress_ms = session->worker->now_ms;
+        ticket_note_progress(&upload->ticket);
     }
     if (upload->received == whole_len) {
         finish(session, upload);
     }
     return taken;
-}
-
-bool upload_holds_memory(const struct upload *upload)
-{
-    return upload->blob != NULL;
-}
-
-uint64_t upload_progress_ms(const struct upload *upload)
-{
-    return upload->progress_ms;
-}
-
-/*
- * Takes from both ends in turn. In strict order a newcomer would wait while a crowd of stalled
- * clients is admitted and shed, a few at a time; newest first would starve the oldest. A client
- * that has finished an upload joins at the front, where a crowd that comes later cannot bury it.
- */
-void upload_admit_waiting(struct worker *worker)
-{
-    struct list *queue = &worker->waiting_uploads;
-    for (unsigned refusals = 0; refusals < 2 && !list_is_empty(queue);) {
-        bool newest = worker->newest_upload_first != (refusals == 1);
-        struct upload *upload =
-            container_of(newest ? queue->previous : queue->next, struct upload, waiting);
-        if (claim_blob(upload)) {
-            worker->newest_upload_first = !newest;
-            list_remove(&upload->waiting);
-            session_wake(upload->session);
-            refusals = 0;
-        } else {
-            refusals++;
-        }
-    }
 }

@@ -93,7 +93,7 @@ const struct option_row option_rows[] = {
      .help = "room for key and value in the smallest size class"},
     {'L', "enable-largepages", .setting = "large_pages",
      INTO(large_pages, ENABLE),
-     .help = "ask for transparent huge pages"},
+     .help = "make the memory of -m resident at start-up, in transparent huge pages"},
     {'e', "memory-file", .argument = "PATH", .setting = "memory_file",
      INTO(memory_file, TEXT),
      .help = "save the cache here on stopping, and load it on starting"},

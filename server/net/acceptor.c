@@ -21,26 +21,37 @@ static void refuse(struct server *server, int fd)
     close(fd);
 }
 
-static void admit(struct server *server, int fd, const struct listener *listener)
+struct vacancy {
+    struct worker *idlest;
+    unsigned connections; /* of all the workers */
+};
+
+static struct vacancy find_vacancy(const struct server *server)
 {
-    struct worker *idlest = server->workers;
+    struct vacancy vacancy = {server->workers, 0};
     unsigned fewest = UINT_MAX;
-    unsigned total = 0;
     for (unsigned i = 0; i < server->config->threads; i++) {
         struct worker *worker = &server->workers[i];
         unsigned count = atomic_load_explicit(&worker->connection_count, memory_order_relaxed);
-        total += count;
+        vacancy.connections += count;
         if (count < fewest) {
             fewest = count;
-            idlest = worker;
+            vacancy.idlest = worker;
         }
     }
-    if (total >= server->config->max_connections) {
+    return vacancy;
+}
+
+static void admit(struct server *server, int fd, const struct listener *listener)
+{
+    struct vacancy vacancy = find_vacancy(server);
+    if (vacancy.connections >= server->config->max_connections) {
+        log_seldom("refusing connections, since %u are open; raise -c", vacancy.connections);
         refuse(server, fd);
         return;
     }
     counter_add(&server->accepted.total_connections, 1);
-    if (!connection_hand_over(idlest, fd, listener)) {
+    if (!connection_hand_over(vacancy.idlest, fd, listener)) {
         close(fd);
     }
 }
@@ -48,6 +59,11 @@ static void admit(struct server *server, int fd, const struct listener *listener
 /* False if the process is out of descriptors or memory, so that trying again at once would spin. */
 static bool accept_waiting(struct server *server, const struct listener *listener)
 {
+    if (atomic_load_explicit(&find_vacancy(server).idlest->budget.overdrawn,
+                             memory_order_relaxed)) {
+        errno = ENOMEM;
+        return false;
+    }
     for (unsigned i = 0; i < ACCEPTS_PER_POLL; i++) {
         int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 struct connection;
 struct worker;
@@ -29,6 +30,9 @@ struct backend_type {
     /* On failure returns NULL, with errno set and `*step` naming what failed. */
     struct backend *(*create)(struct worker *worker, const char **step);
     void (*destroy)(struct backend *backend);
+
+    /* Now and then, after dispatch(): gives up buffers that are too many for this -m. */
+    void (*fit)(struct backend *backend, size_t memory_limit);
 
     /* The watch lasts, and must stay valid, until the worker stops taking turns. */
     bool (*watch)(struct backend *backend, struct fd_watch *watch);

@@ -32,6 +32,7 @@ struct connection {
     struct session session; /* its fd is the socket */
     struct chore chore;
     struct backlog backlog;
+    struct spool *spool; /* NULL unless a long get line goes on after the backlog */
     struct output *wire; /* what goes to the socket: the session's output, or its ciphertext */
     struct tls_link *tls;
     const struct listener *listener;
@@ -41,13 +42,16 @@ struct connection {
     bool socket_full; /* cleared by the backend, which waits for room even if `wire` is empty */
     bool input_ended;
     bool closed;
+    uint8_t gate;          /* enum gate: where it waits, if it is throttled */
+    bool has_pass;         /* see throttle_admits() */
+    bool keeps_ciphertext; /* the backlog is not decrypted yet */
 
     uint64_t active_ms;   /* when input last came */
     uint64_t progress_ms; /* when a request or reply under way last moved */
     int unacknowledged;   /* bytes in the kernel's send queue, when last asked */
-    uint32_t held_input;
-    size_t held; /* as charged to the budget */
+    struct holding held;  /* as charged to the budget */
     struct list in_holders;
+    struct list in_throttle;
     struct list in_worker;
     union connection_io io;
 };
@@ -57,6 +61,15 @@ bool connection_hand_over(struct worker *worker, int fd, const struct listener *
 
 /* Drops whatever is not sent yet. The connection is freed by a later chore. */
 void connection_close(struct connection *connection, enum close_reason reason);
+
+static inline bool connection_is_throttled(const struct connection *connection)
+{
+    return !list_is_empty(&connection->in_throttle);
+}
+
+/* For one that may be waiting with its socket unread: notices what its client has done meanwhile.
+ */
+void connection_review(struct connection *connection);
 
 /* ---- For backends ---- */
 

@@ -66,6 +66,12 @@ static void destroy(struct backend *backend)
     free(epoll_of(backend));
 }
 
+static void fit(struct backend *backend, size_t memory_limit)
+{
+    (void)backend;
+    (void)memory_limit; /* one small buffer serves all */
+}
+
 static bool add_watch(struct backend *backend, struct fd_watch *watch)
 {
     return control(backend, EPOLL_CTL_ADD, watch->fd, EPOLLIN, (uintptr_t)watch | WATCH_TAG);
@@ -181,6 +187,7 @@ const struct backend_type epoll_backend = {
     .name = "epoll",
     .create = create,
     .destroy = destroy,
+    .fit = fit,
     .watch = add_watch,
     .attach = attach,
     .update = update,

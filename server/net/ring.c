@@ -74,31 +74,32 @@ static int create_queues(struct ring *ring)
 }
 
 /* Over all workers, a thirty-second of a small -m and a sixty-fourth of a large one. */
-static unsigned choose_buffer_max(const struct config *config)
+static unsigned choose_buffer_max(const struct ring *ring, size_t memory_limit)
 {
-    size_t affordable = config->memory_limit / 64 / config->threads / RING_BUFFER_SIZE;
+    size_t affordable = memory_limit / 64 / ring->config->threads / RING_BUFFER_SIZE;
     affordable = MAX(affordable, MIN(2 * affordable, BUFFERS_ENOUGH));
     unsigned count = BUFFERS_AT_FIRST;
     while (count < BUFFERS_MOST_MAX && count * 2 <= affordable) {
         count *= 2;
     }
-    return fault_strikes(FAULT_TINY_RING) ? TINY_ENTRIES : count;
+    return MIN(count, ring->buffer_slots);
 }
 
 /* The buffers, then the ring that lists the free ones, which must start on a page. */
 static size_t buffers_size(const struct ring *ring)
 {
-    return roundup((size_t)ring->buffer_max * RING_BUFFER_SIZE, (size_t)getpagesize());
+    return roundup((size_t)ring->buffer_slots * RING_BUFFER_SIZE, (size_t)getpagesize());
 }
 
 static size_t mapping_size(const struct ring *ring)
 {
-    return buffers_size(ring) + ring->buffer_max * sizeof(struct io_uring_buf);
+    return buffers_size(ring) + ring->buffer_slots * sizeof(struct io_uring_buf);
 }
 
 static int create_buffers(struct ring *ring)
 {
-    ring->buffer_max = choose_buffer_max(ring->config);
+    ring->buffer_slots = fault_strikes(FAULT_TINY_RING) ? TINY_ENTRIES : BUFFERS_MOST_MAX;
+    ring->buffer_slots = ring->buffer_max = choose_buffer_max(ring, ring->config->memory_limit);
     void *memory =
         mmap(NULL, mapping_size(ring), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) {
@@ -111,7 +112,7 @@ static int create_buffers(struct ring *ring)
 
     struct io_uring_buf_reg registration = {
         .ring_addr = (uintptr_t)ring->free_buffers,
-        .ring_entries = ring->buffer_max,
+        .ring_entries = ring->buffer_slots,
         .bgid = RING_BUFFER_GROUP,
     };
     return io_uring_register_buf_ring(&ring->uring, &registration, 0);
@@ -260,6 +261,20 @@ static bool has_news(const struct ring *ring)
 {
     return io_uring_cq_ready(&ring->uring) > 0 ||
            kernel_flags(ring) & (IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW);
+}
+
+void ring_fit_buffers(struct ring *ring, size_t memory_limit)
+{
+    ring->buffer_max = choose_buffer_max(ring, memory_limit);
+    /* With no news every buffer is listed, and but for --sqpoll the kernel picks only when asked.
+     */
+    if (ring->buffer_count <= ring->buffer_max || has_news(ring) || ring->config->sqpoll) {
+        return;
+    }
+    io_uring_buf_ring_advance(ring->free_buffers, -(int)ring->buffer_count);
+    ring->buffer_count = 0;
+    madvise(ring->buffers, buffers_size(ring), MADV_DONTNEED);
+    ring_grow_buffers(ring, BUFFERS_AT_FIRST);
 }
 
 static void spin(struct ring *ring, int timeout_us)

@@ -26,7 +26,8 @@ struct ring {
     struct io_uring_buf_ring *free_buffers;
     char *buffers;
     unsigned buffer_count;
-    unsigned buffer_max; /* a power of two */
+    unsigned buffer_max;
+    unsigned buffer_slots; /* a power of two; the most that the first -m could afford */
 };
 
 /* Returns NULL, or else the step that failed, with errno set and nothing left open. */
@@ -47,9 +48,11 @@ static inline char *ring_buffer(const struct ring *ring, unsigned id)
 static inline void ring_provide_buffer(struct ring *ring, unsigned id)
 {
     io_uring_buf_ring_add(ring->free_buffers, ring_buffer(ring, id), RING_BUFFER_SIZE, id,
-                          io_uring_buf_ring_mask(ring->buffer_max), 0);
+                          io_uring_buf_ring_mask(ring->buffer_slots), 0);
     io_uring_buf_ring_advance(ring->free_buffers, 1);
 }
 
 /* Brings buffers into use until there are `count`, or as many as may be. */
 void ring_grow_buffers(struct ring *ring, unsigned count);
+/* For when every completion has been handled. Frees buffers if -m has fallen, or tries later. */
+void ring_fit_buffers(struct ring *ring, size_t memory_limit);

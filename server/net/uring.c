@@ -33,6 +33,7 @@ struct uring {
     struct ring ring;
     bool can_limit_receives; /* until the kernel says otherwise: it takes Linux 6.17 */
     unsigned sends_queued;
+    size_t charged;         /* to the worker's budget, for receive buffers */
     struct list parked;     /* connections whose receive found no buffer */
     struct list unrationed; /* those whose receive was armed while input was not rationed */
     struct list zero_copy_sends;
@@ -117,6 +118,13 @@ static void ration_receives(struct uring *uring)
     }
 }
 
+static void charge_buffers(struct uring *uring)
+{
+    size_t size = (size_t)uring->ring.buffer_count * RING_BUFFER_SIZE;
+    uring->backend.worker->budget.fixed += size - uring->charged;
+    uring->charged = size;
+}
+
 static void park(struct uring *uring, struct connection *connection)
 {
     struct worker *worker = uring->backend.worker;
@@ -125,6 +133,7 @@ static void park(struct uring *uring, struct connection *connection)
     /* A few clients that send a lot are served no faster with more buffers. Many are. */
     unsigned connections = atomic_load_explicit(&worker->connection_count, memory_order_relaxed);
     ring_grow_buffers(&uring->ring, MIN(uring->ring.buffer_count + 1, 2 * connections));
+    charge_buffers(uring);
 }
 
 /* Only as many as may find a buffer, or each turn would take time in proportion to them all. */
@@ -267,6 +276,7 @@ static struct backend *create(struct worker *worker, const char **step)
         free(uring);
         return NULL;
     }
+    charge_buffers(uring);
     return &uring->backend;
 }
 
@@ -274,10 +284,17 @@ static void destroy(struct backend *backend)
 {
     struct uring *uring = uring_of(backend);
     ring_close(&uring->ring);
+    backend->worker->budget.fixed -= uring->charged;
     list_for_each (node, &uring->zero_copy_sends) {
         end_zero_copy(container_of(node, struct zero_copy_send, node));
     }
     free(uring);
+}
+
+static void fit(struct backend *backend, size_t memory_limit)
+{
+    ring_fit_buffers(&uring_of(backend)->ring, memory_limit);
+    charge_buffers(uring_of(backend));
 }
 
 static bool add_watch(struct backend *backend, struct fd_watch *watch)
@@ -415,6 +432,7 @@ const struct backend_type uring_backend = {
     .name = "io_uring",
     .create = create,
     .destroy = destroy,
+    .fit = fit,
     .watch = add_watch,
     .attach = attach,
     .update = update,

@@ -2,13 +2,32 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <time.h>
 #include <unistd.h>
+
+enum {
+    QUIET_SECONDS = 60,
+    READER_PATIENCE_MS = 5000,
+};
 
 /* Relaxed: the level guards no other data. */
 static atomic_uint verbosity;
+
+/* A reader that has stopped must not stop the server: lines are dropped until it reads again. */
+static bool reader_keeps_up(void)
+{
+    static atomic_bool given_up;
+    struct pollfd log = {.fd = STDERR_FILENO, .events = POLLOUT};
+    bool impatient = atomic_load_explicit(&given_up, memory_order_relaxed);
+    bool ready = poll(&log, 1, impatient ? 0 : READER_PATIENCE_MS) != 0;
+    atomic_store_explicit(&given_up, !ready, memory_order_relaxed);
+    return ready;
+}
 
 static void write_line(const char *label, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));
@@ -31,8 +50,12 @@ static void write_line(const char *label, const char *format, va_list arguments)
         }
     }
     line[length++] = '\n';
-    while (write(STDERR_FILENO, line, length) < 0 && errno == EINTR) {
+    /* The lock keeps another thread from taking the room that this one has waited for. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    while (reader_keeps_up() && write(STDERR_FILENO, line, length) < 0 && errno == EINTR) {
     }
+    pthread_mutex_unlock(&lock);
     errno = saved_errno;
 }
 
@@ -64,6 +87,16 @@ void log_verbose(unsigned level, const char *format, ...)
     if (log_verbosity() >= level) {
         WRITE_LINE("", format);
     }
+}
+
+bool log_is_due(_Atomic uint64_t *quiet_until_s)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    uint64_t until = atomic_load_explicit(quiet_until_s, memory_order_relaxed);
+    return (uint64_t)now.tv_sec >= until && atomic_compare_exchange_strong_explicit(
+                                                quiet_until_s, &until, now.tv_sec + QUIET_SECONDS,
+                                                memory_order_relaxed, memory_order_relaxed);
 }
 
 unsigned log_verbosity(void)

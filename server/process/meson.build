@@ -4,6 +4,7 @@ process_sources = log_sources + files(
   'announce.c',
   'identity.c',
   'listen.c',
+  'locking.c',
   'process.c',
 )
 process_deps = []

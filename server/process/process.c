@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -14,6 +13,7 @@
 
 #include "server/process/announce.h"
 #include "server/process/identity.h"
+#include "server/process/locking.h"
 #include "server/process/log.h"
 
 /* Descriptors that are not clients': rings, wake-ups, listeners, files and metrics scrapers. */
@@ -168,9 +168,8 @@ bool process_drop_privileges(const struct config *config)
 void process_ready(const struct config *config, const struct listeners *listeners,
                    const char *backend)
 {
-    /* On fault only: address space that is reserved but unused must not become resident. */
-    if (config->lock_memory && mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) < 0) {
-        log_warning("-k: cannot lock memory (%m); raise ulimit -l");
+    if (config->lock_memory) {
+        lock_memory(config->memory_limit);
     }
     announce_ports(listeners);
     announce_in_log(config, listeners, backend);

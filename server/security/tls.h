@@ -50,5 +50,11 @@ bool tls_encrypt(struct tls_link *link, struct output *plain);
 /* Says goodbye. Calling it again adds nothing. */
 void tls_finish(struct tls_link *link);
 
-/* Estimates the memory held for an unfinished handshake or record; 0 if there is none. */
-size_t tls_unfinished(const struct tls_link *link);
+/* All that the library has allocated for the session. It is 0 until tls_decrypt() is first called.
+ */
+size_t tls_size(const struct tls_link *link);
+/* Whether it is in mid-handshake or mid-record, and so a few times as large as when idle. */
+bool tls_is_unfinished(const struct tls_link *link);
+bool tls_is_handshaking(const struct tls_link *link);
+/* Whether ciphertext that starts with a record also ends with one. */
+bool tls_ends_with_record(struct span ciphertext);

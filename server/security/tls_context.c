@@ -203,6 +203,7 @@ bool tls_context_reload(struct tls_context *context, char report[TLS_REPORT_SIZE
 
 struct tls_context *tls_context_create(const struct tls_config *config)
 {
+    tls_link_count_allocations();
     struct tls_context *context = malloc(sizeof *context);
     if (!context) {
         log_error("cannot set up TLS: %m");

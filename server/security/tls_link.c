@@ -2,6 +2,7 @@
  * One connection's TLS session. OpenSSL reads straight from the bytes that the backend received and
  * writes straight to the queue that it sends, so a write never has to be retried.
  */
+#include <malloc.h>
 #include <openssl/err.h>
 #include <string.h>
 #include <sys/param.h>
@@ -10,20 +11,53 @@
 #include "server/security/tls_context.h"
 
 enum {
-    /* What OpenSSL holds beyond an idle session: its record buffers, and the transcript. */
-    RECORD_MEMORY = 20 * 1024,
-    HANDSHAKE_MEMORY = 48 * 1024,
     PIECES_PER_RECORD_MAX = 32,
 };
 
 struct tls_link {
     struct tls_context *context;
-    SSL *ssl;
+    SSL *ssl; /* NULL until the client speaks */
+    int64_t size;
+    enum tls_mode mode;
     struct span *ciphertext; /* only during tls_decrypt() */
     struct output wire;
-    bool started;
+    bool unfinished;
     bool failed;
 };
+
+/* ---- Counting memory ---- */
+
+/* What a call adds to this, it has allocated for its session. */
+static _Thread_local int64_t allocated;
+
+static void counted_free(void *memory, const char *file, int line)
+{
+    (void)file, (void)line;
+    allocated -= (int64_t)malloc_usable_size(memory);
+    free(memory);
+}
+
+static void *counted_realloc(void *memory, size_t size, const char *file, int line)
+{
+    if (size == 0) {
+        counted_free(memory, file, line);
+        return NULL;
+    }
+    int64_t before = (int64_t)malloc_usable_size(memory);
+    void *moved = realloc(memory, size);
+    allocated += moved ? (int64_t)malloc_usable_size(moved) - before : 0;
+    return moved;
+}
+
+static void *counted_malloc(size_t size, const char *file, int line)
+{
+    return counted_realloc(NULL, size, file, line);
+}
+
+void tls_link_count_allocations(void)
+{
+    CRYPTO_set_mem_functions(counted_malloc, counted_realloc, counted_free);
+}
 
 /* ---- The BIO ---- */
 
@@ -73,25 +107,31 @@ BIO_METHOD *tls_link_bio_method(void)
 struct tls_link *tls_link_create(struct tls_context *context, enum tls_mode mode)
 {
     struct tls_link *link = fallible_malloc(sizeof *link);
-    SSL *ssl = tls_context_new_session(context, mode);
-    BIO *bio = tls_context_new_bio(context);
-    if (!link || !ssl || !bio) {
+    if (link) {
+        *link = (struct tls_link){.context = context, .mode = mode};
+    }
+    return link;
+}
+
+static bool start_session(struct tls_link *link)
+{
+    SSL *ssl = tls_context_new_session(link->context, link->mode);
+    BIO *bio = tls_context_new_bio(link->context);
+    if (!ssl || !bio) {
         BIO_free(bio);
         SSL_free(ssl);
-        free(link);
-        ERR_clear_error();
-        return NULL;
+        return false;
     }
-    *link = (struct tls_link){.context = context, .ssl = ssl};
     BIO_set_data(bio, link);
     SSL_set_bio(ssl, bio, bio);
-    return link;
+    link->ssl = ssl;
+    return true;
 }
 
 void tls_link_destroy(struct tls_link *link)
 {
     /* Most clients just hang up, for which OpenSSL would drop their session from its cache. */
-    if (!link->failed) {
+    if (link->ssl && !link->failed) {
         SSL_set_shutdown(link->ssl, SSL_SENT_SHUTDOWN);
     }
     SSL_free(link->ssl);
@@ -107,8 +147,13 @@ struct output *tls_link_wire(struct tls_link *link)
 static void fail(struct tls_link *link)
 {
     link->failed = true;
-    bool in_handshake = SSL_get_state(link->ssl) != TLS_ST_OK;
+    bool in_handshake = !link->ssl || SSL_get_state(link->ssl) != TLS_ST_OK;
     tls_context_note_failure(link->context, in_handshake);
+}
+
+static bool is_unfinished(const SSL *ssl)
+{
+    return SSL_in_init(ssl) || strcmp(SSL_rstate_string(ssl), "RB") == 0 || SSL_has_pending(ssl);
 }
 
 ssize_t tls_decrypt(struct tls_link *link, struct span *ciphertext, char plain[TLS_RECORD_MAX])
@@ -124,10 +169,16 @@ ssize_t tls_decrypt(struct tls_link *link, struct span *ciphertext, char plain[T
     if (ERR_peek_error() != 0) {
         ERR_clear_error();
     }
-    link->started = true;
+    int64_t allocated_before = allocated;
+    if (!link->ssl && !start_session(link)) {
+        fail(link);
+        return TLS_FAILED;
+    }
     link->ciphertext = ciphertext;
     int len = SSL_read(link->ssl, plain, TLS_RECORD_MAX);
     link->ciphertext = NULL;
+    link->unfinished = len <= 0 && is_unfinished(link->ssl);
+    link->size += allocated - allocated_before;
     if (len > 0) {
         return len;
     }
@@ -143,16 +194,16 @@ ssize_t tls_decrypt(struct tls_link *link, struct span *ciphertext, char plain[T
 }
 
 /* A record costs far more than a copy, so small pieces are joined in `room`. */
-static struct span next_record(const struct output *plain, char room[TLS_RECORD_MAX])
+static struct span next_record(const struct output *plain, char room[TLS_RECORD_MAX], size_t max)
 {
     struct iovec pieces[PIECES_PER_RECORD_MAX];
     size_t count = output_gather(plain, pieces, PIECES_PER_RECORD_MAX);
-    if (count == 1 || pieces[0].iov_len >= TLS_RECORD_MAX) {
-        return (struct span){pieces[0].iov_base, MIN(pieces[0].iov_len, TLS_RECORD_MAX)};
+    if (count == 1 || pieces[0].iov_len >= max) {
+        return (struct span){pieces[0].iov_base, MIN(pieces[0].iov_len, max)};
     }
     size_t len = 0;
-    for (size_t i = 0; i < count && len < TLS_RECORD_MAX; i++) {
-        size_t part = MIN(pieces[i].iov_len, TLS_RECORD_MAX - len);
+    for (size_t i = 0; i < count && len < max; i++) {
+        size_t part = MIN(pieces[i].iov_len, max - len);
         memcpy(room + len, pieces[i].iov_base, part);
         len += part;
     }
@@ -161,11 +212,13 @@ static struct span next_record(const struct output *plain, char room[TLS_RECORD_
 
 bool tls_encrypt(struct tls_link *link, struct output *plain)
 {
-    link->wire.limit = plain->limit;
     while (!link->failed && plain->len > 0 && !output_is_full(&link->wire)) {
         char room[TLS_RECORD_MAX];
-        struct span record = next_record(plain, room);
-        if (SSL_write(link->ssl, record.bytes, (int)record.len) > 0) {
+        struct span record = next_record(plain, room, MIN(link->wire.limit, TLS_RECORD_MAX));
+        int64_t allocated_before = allocated;
+        bool written = SSL_write(link->ssl, record.bytes, (int)record.len) > 0;
+        link->size += allocated - allocated_before;
+        if (written) {
             output_consume(plain, record.len);
         } else {
             fail(link);
@@ -178,17 +231,34 @@ bool tls_encrypt(struct tls_link *link, struct output *plain)
 
 void tls_finish(struct tls_link *link)
 {
-    bool said = SSL_get_shutdown(link->ssl) & SSL_SENT_SHUTDOWN;
-    if (!said && !link->failed && SSL_is_init_finished(link->ssl) && SSL_shutdown(link->ssl) < 0) {
+    if (link->ssl && !link->failed && !(SSL_get_shutdown(link->ssl) & SSL_SENT_SHUTDOWN) &&
+        SSL_is_init_finished(link->ssl) && SSL_shutdown(link->ssl) < 0) {
         ERR_clear_error();
     }
 }
 
-size_t tls_unfinished(const struct tls_link *link)
+size_t tls_size(const struct tls_link *link)
 {
-    if (link->started && SSL_in_init(link->ssl)) {
-        return HANDSHAKE_MEMORY;
+    /* One call may free what another session's has cached. */
+    return link->ssl ? MAX(link->size, 1) : 0;
+}
+
+bool tls_is_unfinished(const struct tls_link *link)
+{
+    return link->unfinished;
+}
+
+bool tls_is_handshaking(const struct tls_link *link)
+{
+    return link->ssl && SSL_in_init(link->ssl);
+}
+
+bool tls_ends_with_record(struct span ciphertext)
+{
+    size_t end = 0;
+    while (end + SSL3_RT_HEADER_LENGTH <= ciphertext.len) {
+        end += SSL3_RT_HEADER_LENGTH;
+        end += (uint8_t)ciphertext.bytes[end - 2] << 8 | (uint8_t)ciphertext.bytes[end - 1];
     }
-    bool in_body = strcmp(SSL_rstate_string(link->ssl), "RB") == 0;
-    return in_body || SSL_has_pending(link->ssl) ? RECORD_MEMORY : 0;
+    return end == ciphertext.len;
 }

@@ -37,30 +37,31 @@ static inline void counter_add(counter *value, uint64_t amount)
     X(cas_badval)         \
     X(touch_hits)
 
-#define WORKER_COUNTERS(X)                                              \
-    X(bytes_read)                                                       \
-    X(bytes_written)                                                    \
-    X(get_misses)                                                       \
-    X(cmd_meta)                                                         \
-    X(cmd_flush)                                                        \
-    X(delete_misses)                                                    \
-    X(incr_misses)                                                      \
-    X(decr_misses)                                                      \
-    X(cas_misses)                                                       \
-    X(touch_misses)                                                     \
-    X(store_too_large)                                                  \
-    X(store_no_memory)                                                  \
-    X(auth_cmds)                                                        \
-    X(auth_errors)                                                      \
-    X(conn_yields)                                                      \
-    X(writes_forwarded) /* sent to the partition's owner, or retried */ \
-    X(uploads_delayed)  /* large values that waited for the quota */    \
-    X(ring_enters)                                                      \
-    X(ring_submissions)                                                 \
-    X(ring_completions)                                                 \
-    X(ring_overflows)                                                   \
-    X(ring_buffer_shortages)                                            \
-    X(ring_busy_poll_hits) /* waits that spinning cut short */          \
+#define WORKER_COUNTERS(X)                                                          \
+    X(bytes_read)                                                                   \
+    X(bytes_written)                                                                \
+    X(get_misses)                                                                   \
+    X(cmd_meta)                                                                     \
+    X(cmd_flush)                                                                    \
+    X(delete_misses)                                                                \
+    X(incr_misses)                                                                  \
+    X(decr_misses)                                                                  \
+    X(cas_misses)                                                                   \
+    X(touch_misses)                                                                 \
+    X(store_too_large)                                                              \
+    X(store_no_memory)                                                              \
+    X(auth_cmds)                                                                    \
+    X(auth_errors)                                                                  \
+    X(conn_yields)                                                                  \
+    X(writes_forwarded)    /* sent to the partition's owner, or retried */          \
+    X(uploads_delayed)     /* large values that waited for the quota */             \
+    X(connections_delayed) /* times that one waited for buffers or a TLS session */ \
+    X(ring_enters)                                                                  \
+    X(ring_submissions)                                                             \
+    X(ring_completions)                                                             \
+    X(ring_overflows)                                                               \
+    X(ring_buffer_shortages)                                                        \
+    X(ring_busy_poll_hits) /* waits that spinning cut short */                      \
     X(ring_zero_copy_sends)
 
 /* Why a connection ended: the enum's name, the stat that counts it, and whether we reset it. */

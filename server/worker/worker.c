@@ -5,8 +5,7 @@
 #include <unistd.h>
 
 #include "server/admin/admin.h"
-#include "server/base/allocator.h"
-#include "server/command/upload.h"
+#include "server/memory/plan.h"
 #include "server/net/connection.h"
 #include "server/net/shed.h"
 
@@ -14,9 +13,18 @@ enum {
     TICK_MS = 100,
     RETRY_US = 100,
     LONG_CHORES_US = 300,
-    UPLOAD_RETRY_US = 2000,
+    /* Far longer than cleaning takes: a write that waits this long lacks what clients hold. */
+    STARVED_AFTER_MS = 2 * TICK_MS,
+    MEMORY_WAIT_MAX_MS = 20 * 1000, /* time to shed those clients, if they have stalled */
     TICKS_PER_SECOND = 1000 / TICK_MS,
 };
+
+static void review_budget(struct worker *worker)
+{
+    const struct server *server = worker->server;
+    budget_review(&worker->budget, server->config, cache_room(server->cache),
+                  quota_uploading(&server->quota));
+}
 
 bool worker_init(struct worker *worker, struct server *server, unsigned index)
 {
@@ -25,12 +33,16 @@ bool worker_init(struct worker *worker, struct server *server, unsigned index)
         .index = index,
         .cache = cache_thread(server->cache, index),
         .requests_until_sample = 1,
+        .budget.fixed = plan_worker_size(server->config),
     };
     list_init(&worker->chores);
     list_init(&worker->long_chores);
     list_init(&worker->connections);
-    list_init(&worker->waiting_uploads);
-    budget_init(&worker->budget, server->config);
+    list_init(&worker->retried_chores);
+    list_init(&worker->holders);
+    list_init(&worker->tickets);
+    throttle_init(&worker->throttle);
+    review_budget(worker);
 
     /* A timer of its own, so that waiting for requests does not set and cancel one each time. */
     const struct timespec period = {.tv_nsec = TICK_MS * NS_PER_MS};
@@ -52,6 +64,39 @@ void worker_enter(struct worker *worker)
     worker->now_ms = steady / NS_PER_MS;
     worker->now = clock_seconds(&worker->server->clock, steady);
     cache_enter(worker->cache, worker->now);
+}
+
+bool worker_awaits_memory(struct worker *worker, uint64_t since_ms)
+{
+    /* Not a difference: the time may be another worker's, and a moment ahead. */
+    if (worker->now_ms >= since_ms + STARVED_AFTER_MS) {
+        atomic_store_explicit(&worker->server->starved_ms, worker->now_ms, memory_order_relaxed);
+    }
+    worker->upkeep_due = true;
+    return worker->now_ms < since_ms + MEMORY_WAIT_MAX_MS;
+}
+
+bool worker_sees_starvation(const struct worker *worker)
+{
+    uint64_t starved_ms = atomic_load_explicit(&worker->server->starved_ms, memory_order_relaxed);
+    return starved_ms + STARVED_AFTER_MS > worker->now_ms;
+}
+
+void worker_announce(struct worker *worker, enum news news)
+{
+    /* Pairs with read_news(). */
+    if (!atomic_fetch_or_explicit(&worker->news, news, memory_order_release)) {
+        mailbox_ring(&worker->mailbox);
+    }
+}
+
+static void read_news(struct worker *worker)
+{
+    unsigned news = atomic_exchange_explicit(&worker->news, 0, memory_order_acquire);
+    worker->upkeep_due |= (news & NEWS_UPKEEP) != 0;
+    if (news & NEWS_TICKETS) {
+        quota_deliver(worker);
+    }
 }
 
 /* Those that must be tried again keep their order, ahead of any that come later. */
@@ -79,10 +124,10 @@ static void run_first(struct list *chores)
     chore->run(chore);
 }
 
-static void run_chores(struct worker *worker)
+static void run_chores(struct list *chores)
 {
     struct list due;
-    list_take(&due, &worker->chores);
+    list_take(&due, chores);
     while (!list_is_empty(&due)) {
         run_first(&due);
     }
@@ -101,9 +146,14 @@ static void tick(struct worker *worker)
     worker->tick_due = false;
     worker->upkeep_due = true;
     chunk_stash_clear(&worker->stash);
+    review_budget(worker);
+    quota_review(&worker->server->quota, worker->now_ms);
+    throttle_review(worker);
     shed_stalled(worker);
     if (++worker->ticks % TICKS_PER_SECOND == 0) {
         shed_idle(worker);
+        worker->backend->type->fit(worker->backend, cache_room(worker->server->cache).limit);
+        budget_repay(&worker->budget, worker->server->cache);
     }
     admin_tick(worker);
 }
@@ -111,13 +161,29 @@ static void tick(struct worker *worker)
 static int next_timeout_us(const struct worker *worker)
 {
     if (!list_is_empty(&worker->chores) || !list_is_empty(&worker->long_chores) ||
-        worker->upkeep_due) {
+        worker->is_cleaning) {
         return 0;
     }
-    if (worker->retries) {
-        return RETRY_US;
+    bool retries = worker->retries || !list_is_empty(&worker->retried_chores) || worker->upkeep_due;
+    return retries ? RETRY_US : WAIT_FOREVER;
+}
+
+/* All of a turn but its events. False if there was no errand. */
+static bool do_deferred_work(struct worker *worker)
+{
+    if (worker->upkeep_due || worker->is_cleaning) {
+        worker->upkeep_due = false;
+        worker->is_cleaning = cache_maintain(worker->cache);
     }
-    return list_is_empty(&worker->waiting_uploads) ? WAIT_FOREVER : UPLOAD_RETRY_US;
+    bool any = run_errands(worker);
+    if (!list_is_empty(&worker->retried_chores)) {
+        run_chores(&worker->retried_chores);
+    }
+    if (!list_is_empty(&worker->long_chores)) {
+        run_long_chores(worker);
+    }
+    run_chores(&worker->chores);
+    return any;
 }
 
 static void take_turn(struct worker *worker)
@@ -129,21 +195,9 @@ static void take_turn(struct worker *worker)
     if (worker->tick_due) {
         tick(worker);
     }
-    if (worker->upkeep_due) {
-        worker->upkeep_due = cache_maintain(worker->cache);
-    }
-    run_errands(worker);
-    if (!list_is_empty(&worker->waiting_uploads)) {
-        upload_admit_waiting(worker);
-    }
-    if (!list_is_empty(&worker->long_chores)) {
-        run_long_chores(worker);
-    }
-    run_chores(worker);
-    shed_over_budget(worker);
-    if (budget_is_short(&worker->budget)) {
-        allocator_trim();
-    }
+    do_deferred_work(worker);
+    worker->upkeep_due |= budget_borrow(&worker->budget, worker->server->cache, worker->cache);
+    throttle_release(worker);
     cache_leave(worker->cache);
 }
 
@@ -158,7 +212,7 @@ static void hear_bell(struct fd_watch *watch)
 {
     struct worker *worker = container_of(watch, struct worker, bell);
     clear_count(watch->fd);
-    worker->upkeep_due |= atomic_exchange_explicit(&worker->woken, false, memory_order_relaxed);
+    read_news(worker);
 }
 
 static void hear_timer(struct fd_watch *watch)
@@ -196,8 +250,9 @@ void worker_run(struct worker *worker)
 bool worker_finish_errands(struct worker *worker)
 {
     worker_enter(worker);
-    cache_maintain(worker->cache);
-    bool any = run_errands(worker);
+    worker->upkeep_due = true;
+    read_news(worker);
+    bool any = do_deferred_work(worker);
     cache_leave(worker->cache);
     return any;
 }

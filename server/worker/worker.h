@@ -8,8 +8,9 @@
 #include "core/cache.h"
 #include "server/base/list.h"
 #include "server/base/output.h"
+#include "server/memory/budget.h"
 #include "server/net/backend.h"
-#include "server/net/budget.h"
+#include "server/net/throttle.h"
 #include "server/server.h"
 #include "server/worker/mailbox.h"
 
@@ -17,6 +18,12 @@
 struct chore {
     struct list node; /* list_init() it; list_remove() cancels the chore */
     void (*run)(struct chore *chore);
+};
+
+/* What another thread may wake a worker for, errands aside. */
+enum news {
+    NEWS_UPKEEP = 1 << 0,  /* the cache needs it */
+    NEWS_TICKETS = 1 << 1, /* the quota has decided some */
 };
 
 struct worker {
@@ -33,6 +40,7 @@ struct worker {
     uint32_t requests_until_sample; /* see observe_request() */
     uint32_t batches_until_timing;
     bool upkeep_due;
+    bool is_cleaning; /* the last slice of upkeep left more to do */
     bool tick_due;
     unsigned ticks;
     struct fd_watch timer;
@@ -40,11 +48,13 @@ struct worker {
 
     struct list chores;
     struct list long_chores; /* they take turns within a share of each turn's time */
+    struct list retried_chores;
     struct errand *retries;
     struct list connections;
-    struct list waiting_uploads;
-    bool newest_upload_first;
+    struct list holders; /* the connections that are in mid-request or mid-reply */
+    struct list tickets; /* that wait for the quota */
     struct budget budget;
+    struct throttle throttle;
     struct chunk_stash stash;
 
     /* Other threads read these. */
@@ -53,7 +63,7 @@ struct worker {
     /* Other threads write these. */
     _Alignas(64) struct mailbox mailbox;
     atomic_uint connection_count;
-    atomic_bool woken; /* by the cache, for upkeep */
+    atomic_uint news;
     atomic_bool stopping;
 };
 
@@ -67,6 +77,20 @@ static inline void worker_schedule_slice(struct worker *worker, struct chore *ch
 {
     list_append(&worker->long_chores, &chore->node);
 }
+
+/* For what cannot go on yet and will get no event: it runs in the next turn, which comes soon. */
+static inline void worker_schedule_retry(struct worker *worker, struct chore *chore)
+{
+    list_append(&worker->retried_chores, &chore->node);
+}
+
+/* For a write that the cache has put off since `since_ms`. False if it is time to refuse it. */
+bool worker_awaits_memory(struct worker *worker, uint64_t since_ms);
+/* Whether any worker's write is kept waiting by memory that clients hold. */
+bool worker_sees_starvation(const struct worker *worker);
+
+/* Any thread. */
+void worker_announce(struct worker *worker, enum news news);
 
 /* Any thread. */
 static inline void worker_post(struct worker *worker, struct errand *errand)
@@ -86,5 +110,5 @@ bool worker_start(struct worker *worker);
 /* Serves until `stopping` is set, then closes its connections. */
 void worker_run(struct worker *worker);
 
-/* For a worker whose thread is not running: one pass over its errands. False if it had none. */
+/* For a worker whose thread is not running: one turn without events. False if it had no errand. */
 bool worker_finish_errands(struct worker *worker);

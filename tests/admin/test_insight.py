@@ -78,4 +78,4 @@ def test_large_prefixes_are_found_among_countless_small_ones(start_server):
     assert 2700 < int(listed["prefix_2"]["items"]) <= 3000
     assert len(listed) == 101
     assert sum(int(row["items"]) for row in listed.values()) == 33_001
-    assert sum(int(row["bytes"]) for row in listed.values()) == client.stats()["bytes"]
+    assert sum(int(row["bytes"]) for row in listed.values()) == client.stats()["nominal_bytes"]

@@ -73,7 +73,7 @@ def test_reset_zeroes_counters_and_keeps_gauges(server, client):
     assert client.get("a")
     assert server.text().command("stats reset") == "RESET"
     assert client.get("absent") is None
-    expected = dict(cmd_set=0, get_hits=0, get_misses=1, total_items=0, curr_items=1, bytes=61)
+    expected = dict(cmd_set=0, get_hits=0, get_misses=1, total_items=0, curr_items=1, bytes=20)
     assert subset(client.stats(), expected) == expected
     assert client.stats("slabs")["1:get_hits"] == 0
     assert server.binary().stats("reset") == {}

@@ -9,6 +9,11 @@ foreach suite : ['eviction', 'items', 'memory', 'model', 'snapshot', 'stay']
     suite: 'core', timeout: 300)
 endforeach
 
+test('core_large_pages',
+  executable('test_large_pages', 'test_large_pages.c', dependencies: [core_driver, criterion],
+    link_args: '-Wl,--wrap=sysconf,--wrap=madvise'),
+  suite: 'core', timeout: 300)
+
 test('core_race', executable('test_race', 'test_race.c', dependencies: core_driver),
   suite: 'threads', timeout: 300)
 

@@ -156,6 +156,26 @@ Test(snapshot, round_trip_under_other_threads_and_memory)
     client_destroy(&client);
 }
 
+Test(snapshot, a_full_cache_fits_again)
+{
+    static const uint32_t lens[] = {8, 100, 1000, 14000, 17000, 300000};
+    for (size_t i = 0; i < sizeof lens / sizeof *lens; i++) {
+        struct client client = client_create(test_config(24 * MIB, 2));
+        for (uint64_t id = 0; id < 32 * MIB / (lens[i] + 44); id++) {
+            client_set(&client, id, lens[i], EXPIRY_NEVER);
+        }
+        uint64_t items = client_stats(&client).items;
+        cr_assert(save(&client));
+        struct cache_config config = test_config(24 * MIB, 2);
+        config.hash_seed = 2;
+        client = load(config, 0);
+        client_advance(&client, 1);
+        cr_expect_eq(client_stats(&client).items, items, "%u bytes: %zu of %zu", lens[i],
+                     (size_t)client_stats(&client).items, (size_t)items);
+        client_destroy(&client);
+    }
+}
+
 Test(snapshot, a_smaller_cache_keeps_what_was_read_and_then_the_newest)
 {
     enum {

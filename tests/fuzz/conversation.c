@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "core/stats.h"
-#include "server/command/upload.h"
+#include "server/command/session.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {
@@ -77,11 +77,7 @@ static void read_replies(struct conversation *conversation)
 static void let_workers_run(struct server *server)
 {
     for (unsigned i = 0; i < server->worker_count; i++) {
-        struct worker *worker = &server->workers[i];
-        worker_finish_errands(worker);
-        worker_enter(worker);
-        upload_admit_waiting(worker);
-        cache_leave(worker->cache);
+        worker_finish_errands(&server->workers[i]);
     }
 }
 
@@ -127,12 +123,19 @@ static void hang_up(struct conversation *conversation)
             "the cache is over its limit");
 }
 
+/* play() serves in every turn, whether or not the session was woken. */
+static void ignore_waking(struct chore *driver)
+{
+    (void)driver;
+}
+
 struct replies converse(const struct config *config, struct login_realm *realm, struct span input,
                         struct delivery delivery)
 {
     struct replies replies = {0};
     struct conversation conversation = {
         .server = {.config = config, .realm = realm, .backend = &epoll_backend},
+        .driver.run = ignore_waking,
         .delivery = delivery,
         .unserved = input,
         .replies = open_memstream(&replies.bytes, &replies.len),

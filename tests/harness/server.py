@@ -15,6 +15,7 @@ from harness.process import LOOPBACK, Process
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("RINGCACHE_BUILD", "build")
 RINGCACHED = BUILD / "ringcached"
+SANITIZED = RINGCACHED.exists() and re.search(rb"__[at]san_init", RINGCACHED.read_bytes())
 BACKEND = os.environ.get("RINGCACHE_BACKEND")
 
 # Stock's LRU thread holds items at random moments, which changes what decr and flush_all do.
@@ -97,11 +98,12 @@ class Launcher(contextlib.ExitStack):
                         preexec_fn=preexec, env={**os.environ, **(env or {})}, **identity)
         return self.adopt(server, wait)
 
-    def memcached(self, program, *arguments):
+    def memcached(self, program, *arguments, address=None):
         """Starts the stock memcached at `program`, to compare with."""
-        port = self.free_port()
-        command = [program, *_stay_root(), "-l", LOOPBACK, "-p", port, *arguments]
-        return self.adopt(Process(command, self.directory(), (LOOPBACK, port)))
+        options = [] if address else ["-l", LOOPBACK]
+        address = address or (LOOPBACK, self.free_port())
+        command = [program, *_stay_root(), *options, "-p", address[1], *arguments]
+        return self.adopt(Process(command, self.directory(), address))
 
 
 def _stay_root():

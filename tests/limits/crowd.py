@@ -45,7 +45,7 @@ def wait_for_stat(client, name, wanted):
     wait_until(lambda: client.stats()[name] == wanted, f"{name} is {wanted}")
 
 
-def narrow_socket(server):
+def narrow_socket(address):
     """A connection with a small window, so that replies back up in the server early."""
     sock = socket.socket()
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * KIB)
@@ -53,7 +53,7 @@ def narrow_socket(server):
     # The server's kernel sizes its send buffer in segments, which are 64 KiB on loopback.
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1400)
     sock.settimeout(PATIENCE_SECONDS)
-    sock.connect(server.address)
+    sock.connect(address)
     return sock
 
 
@@ -71,7 +71,7 @@ class Crowd(contextlib.ExitStack):
         self._senders = {}
 
     def join(self, pieces):
-        sock = self.enter_context(narrow_socket(self._server))
+        sock = self.enter_context(narrow_socket(self._server.address))
         sock.setblocking(False)
         self._senders[sock] = (b"", iter(pieces))
 

@@ -49,6 +49,8 @@ def test_past_the_connection_limit_clients_are_refused(start_server):
     wait_for_stat(clients[0], "curr_connections", 40)
     assert server.text().read_until_closed() == b"ERROR Too many open connections\r\n"
     assert clients[0].stats()["rejected_connections"] == 1
+    assert server.text().read_until_closed()
+    assert server.log.count("refusing connections") == 1
     clients.pop().close()
     wait_for_stat(clients[0], "curr_connections", 39)
     assert server.text().command("mn") == "MN"

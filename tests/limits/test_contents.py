@@ -1,6 +1,7 @@
 """The cache's memory follows what is wanted now: across sizes, expiry, flushes and limits."""
 
 import os
+import re
 
 import pytest
 
@@ -75,6 +76,61 @@ def test_lowering_the_limit_returns_memory_and_raising_it_makes_room(start_serve
     assert server.peak_rss() < rss_bound(96)
 
 
+def lowest_limit(client):
+    refusal = client.command("cache_memlimit 8")
+    return 8 if refusal == "OK" else int(re.match(r"MEMLIMIT_TOO_SMALL .* from (\d+) to", refusal)[1])
+
+
+@pytest.mark.parametrize("megabytes, threads", [(64, 2), (256, 4), (1024, 8)])
+def test_at_its_lowest_limit_a_cache_holds_what_one_started_so_does(start_server, megabytes,
+                                                                    threads):
+    server = start_server("-m", megabytes, "-t", threads)
+    lowered = server.text()
+    lowest = lowest_limit(lowered)
+    assert lowered.command(f"cache_memlimit {lowest - 1}").startswith("MEMLIMIT_TOO_SMALL")
+    assert lowered.command(f"cache_memlimit {lowest}") == "OK"
+    started_so = start_server("-m", lowest, "-t", threads).text()
+    keys = [f"wanted{n}" for n in range(lowest * MIB * 6 // 10 // 5000)]
+    for client in lowered, started_so:
+        fill(client, lowest + 1, value_size=5000)
+        assert [look_aside(client, keys, noise(5000)) for _ in range(4)][-1] > 0.95
+    assert lowered.stats()["curr_items"] > 0.85 * started_so.stats()["curr_items"]
+    assert server.peak_rss() < rss_bound(lowest)
+
+
+@pytest.mark.parametrize("options, limit", [(("-m", 8192, "-t", 64), 128), (("-I", "16m"), 31),
+                                            ((), "100g")])
+def test_a_limit_that_would_not_work_is_refused_with_the_range(start_server, options, limit):
+    client = start_server(*options).text()
+    before = client.stats()["limit_maxbytes"]
+    ends = re.match(r"MEMLIMIT_\w+ .* from (\d+) to (\d+) MiB",
+                    client.command(f"cache_memlimit {limit}")).groups()
+    assert client.stats()["limit_maxbytes"] == before
+    for end in ends:
+        assert client.command(f"cache_memlimit {end}") == "OK"
+
+
+def test_bytes_is_what_items_really_take(start_server):
+    client = start_server("-m", 16).text()
+    fill(client, 10, value_size=20)
+    stats = client.stats()
+    assert 11 * MIB < stats["bytes"] < stats["limit_maxbytes"] < stats["nominal_bytes"]
+
+
+@pytest.mark.parametrize("take", ["add lock{} 0 300 1\r\nx", "mg lock{} N300", "ma lock{} N300"])
+def test_a_lock_outlives_half_a_cache_of_fills(start_server, take):
+    client = start_server("-m", 32).text()
+    value = noise(1000)
+    locks = [f"lock{n}" for n in range(70)]
+    look_aside(client, [f"old{n}" for n in range(40_000)], value)
+    for number, lock in enumerate(locks):
+        assert client.get(lock) is None
+        assert client.command(take.format(number)) in ("STORED", "HD W", "HD")
+        look_aside(client, [f"{number}:{n}" for n in range(16 * MIB // 1000 // 20)], value)
+        if number >= 19:
+            assert client.store("add", locks[number - 19], "y") == "NOT_STORED"
+
+
 def test_the_largest_value(start_server):
     """RINGCACHE_ITEM_MIB=1024 tries the largest -I, which takes about 6 GiB."""
     item = int(os.environ.get("RINGCACHE_ITEM_MIB", 32))
@@ -105,3 +161,21 @@ def test_without_eviction_a_full_cache_refuses(start_server, size):
         client.send(encode(f"delete fill{n} noreply"))
     client.set("one_more", value)
     assert server.peak_rss() < rss_bound(8)
+
+
+@pytest.mark.parametrize("size", [100, 100_000])
+def test_without_eviction_a_full_cache_counts_overwrites_and_invalidates(start_server, size):
+    client = start_server("-m", 8, "-M", "-t", 2).text()
+    client.set("counter", 0)
+    fill(client, 10, value_size=size)
+    fill(client, 1, value_size=1, prefix="crumb")
+    assert client.store("set", "one_more", "x") == OUT_OF_MEMORY
+    items = client.stats()["curr_items"]
+    for count in range(1, 1200):
+        key, value = f"fill{count * 7 % (5 * MIB // size)}", noise(size, count)
+        assert client.command("incr counter 1") == str(count)
+        client.set(key, value)
+        assert client.meta(f"md {key} I").status == "HD"
+        stale = client.meta(f"mg {key} v")
+        assert "X" in stale.flags and stale.value == value
+    assert client.stats()["curr_items"] == items

@@ -134,7 +134,7 @@ def test_clients_that_vanish_in_mid_value_and_mid_reply(start, end):
         client.set("kept", value)
         request = encode(f"set kept 0 0 {size}", bytes(size))
         for cut in 5, 30, size // 2, len(request) - 1:
-            writer, reader = server.connect(), narrow_socket(server)
+            writer, reader = server.connect(), narrow_socket(server.address)
             writer.sendall(request[:cut])
             reader.sendall(b"get kept\r\n" * 200)
             assert reader.recv(min(cut, 1000))

@@ -4,7 +4,9 @@ import pytest
 
 from harness.server import BACKEND
 from harness.waiting import wait_until
-from limits.crowd import KIB, Crowd, endless, fill, noise, shed_count, wait_for_stat
+from limits.crowd import (KIB, MIB, Crowd, allow_many_files, endless, fill, noise, rss_bound,
+                          shed_count, wait_for_stat)
+from security.certificates import client_hello, connect, is_served
 
 MEGABYTE = noise(1000 * 1000)
 # Before Linux 6.17 a multishot receive cannot be limited.
@@ -32,9 +34,70 @@ def test_900_rude_clients(full_server, faults):
         with crowd.pushing():
             wait_until(lambda: client.stats()["uploads_delayed"] > 200, "the uploads have queued")
             check_service(client)
-            stats = client.stats()
-    assert stats["curr_items"] > 0.75 * items_before
-    assert stats["shed_stalled_upload"] > 0
+            assert client.stats()["curr_items"] > 0.75 * items_before
+
+
+def test_the_charts_connection_limit_and_many_workers_keep_the_bound(start_server):
+    for options in ("-c", 16384), ("-t", 16):
+        server = start_server("-m", 128, *options)
+        client = server.text()
+        fill(client, 129)
+        with Crowd(server) as crowd:
+            for n in range(900):
+                crowd.join([b"get" + b" key" * 15000])
+            crowd.push_until_stuck()
+            check_service(client)
+        assert server.peak_rss() < rss_bound(128)
+
+
+def test_workers_that_the_memory_cannot_carry_are_not_started(start_server):
+    server = start_server("-m", 64, "-t", 64)
+    threads = server.text().stats()["threads"]
+    needed = server.wait_for_log(rf"lowering -t to {threads} .* 64 workers need -m (\d+)")[1]
+    assert 8 <= threads < 64
+    assert start_server("-m", needed, "-t", 64).text().stats()["threads"] == 64
+
+
+def test_a_value_that_is_only_announced_takes_no_memory(full_server):
+    server, client = full_server(64)
+    with Crowd(server) as crowd:
+        for n in range(200):
+            crowd.join([b"set announced%d 0 0 1000000\r\nfirst bytes" % n])
+        crowd.push()
+        wait_until(lambda: list(client.stats("conns").values()).count("conn_nread") == 200,
+                   "all have begun")
+        assert client.stats()["memory_uploads"] < 4 * MIB
+        assert client.stats()["uploads_delayed"] == 0
+
+
+def test_uploads_that_wait_are_dropped_when_their_clients_leave(full_server):
+    server, client = full_server(16)
+    with Crowd(server) as holders:
+        for n in range(6):
+            holders.join([b"set stalled%d 0 0 1000000\r\n" % n + MEGABYTE[:300_000]])
+        holders.enter_context(holders.pushing())
+        wait_until(lambda: client.stats()["uploads_delayed"] > 0, "the quota is taken")
+        with server.connect() as leaving:
+            leaving.sendall(b"set leaving 0 0 1000000\r\n" + MEGABYTE[:70_000])
+            wait_for_stat(client, "curr_connections", 8)
+        wait_for_stat(client, "curr_connections", 7)
+        assert shed_count(client) == 0
+
+
+def test_stalled_tls_clients_keep_the_bound_and_others_are_served(start_server, authority):
+    allow_many_files()
+    server = start_server("-m", 32, "-t", 2, *authority.server.server_options())
+    with connect(server.address, authority.context()) as client, Crowd(server) as crowd:
+        fill(client, 33)
+        items_before = client.stats()["curr_items"]
+        for n in range(900):
+            crowd.join([client_hello(authority.context())])
+        crowd.push_until_stuck()
+        wait_until(lambda: client.stats()["connections_delayed"] > 0, "handshakes are waiting")
+        check_service(client)
+        assert is_served(server.address, authority.context()) and shed_count(client) == 0
+        assert client.stats()["curr_items"] > 0.65 * items_before
+    assert server.peak_rss() < rss_bound(32)
 
 
 RUDENESS = {
@@ -42,6 +105,8 @@ RUDENESS = {
     "unread 15 KB values": lambda n: [b"get 15000\r\n" * 20000],
     "unread stats": lambda n: [b"stats\r\n" * 20000],
     "unread dumps": lambda n: [b"lru_crawler metadump all\r\nstats cachedump 12 0\r\n" * 50],
+    "unread reports": lambda n: [b"stats conns\r\nstats prefixes\r\n" * 50],
+    "unread long lines": lambda n: [b"get" + b" 15000" * 20000],
     "unfinished 60 KB lines": lambda n: [b"get" + b" key" * 15000],
     "unfinished 15 KB values": lambda n: [b"set k%d 0 0 15000\r\n" % n + MEGABYTE[:14000]],
 }

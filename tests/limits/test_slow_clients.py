@@ -17,7 +17,7 @@ def exchange_all(server, exchanges, piece=64 * KIB, pause=0):
     """Has a client for each (request, reply). They move by `piece` bytes, with a pause between."""
     with selectors.DefaultSelector() as selector:
         for request, reply in exchanges:
-            sock = narrow_socket(server)
+            sock = narrow_socket(server.address)
             sock.setblocking(False)
             events = selectors.EVENT_READ | selectors.EVENT_WRITE
             selector.register(sock, events, [memoryview(request), memoryview(reply)])
@@ -67,7 +67,7 @@ def test_a_reply_that_backs_up_keeps_the_values_that_it_found(start_server):
 
 def test_a_thousand_whole_writes_in_one_turn_keep_the_bound(full_server):
     server, client = full_server(16)
-    sockets = [narrow_socket(server) for _ in range(1000)]
+    sockets = [narrow_socket(server.address) for _ in range(1000)]
     wait_for_stat(client, "curr_connections", 1001)
     server.send_signal(signal.SIGSTOP)
     for number, sock in enumerate(sockets):
@@ -97,11 +97,11 @@ def test_slow_clients_finish_while_stalled_ones_are_shed(full_server):
             crowd.join([b"get small\r\n" * 10000])
             crowd.join([b"get" + b" key" * 15000])
         for n in range(30):
-            crowd.join([b"set stalled%d 0 0 1000000\r\n" % n])
+            crowd.join([b"set stalled%d 0 0 1000000\r\n" % n, MEGABYTE[:500_000]])
         crowd.push_until_stuck()
         slow = [read("large", value), read("small", value[:10_000], 30), write("new", value)]
         exchange_all(server, slow, piece=3 * KIB, pause=0.02)
-        assert shed_count(client) > 0
+        wait_until(lambda: shed_count(client) > 0, "those in the way are shed")
     assert client.get("new") == value
 
 
@@ -127,12 +127,22 @@ def test_stall_timeout_closes_each_kind_of_stall_and_spares_the_idle(start_serve
     assert idle.get("a") is None
 
 
-def test_a_pause_is_tolerated_while_memory_is_plentiful(server, client):
-    paused = server.text()
-    paused.send(b"set a 0 0 1000000\r\n" + MEGABYTE[:1000])
-    started = client.stats()["uptime"]
-    wait_until(lambda: client.stats()["uptime"] >= started + 3, "the second of grace is long over")
-    assert paused.command(MEGABYTE[1000:]) == "STORED"
+def test_a_byte_now_and_then_is_progress_even_while_others_wait(full_server):
+    server, client = full_server(64)
+    trickling = server.text()
+    trickling.send(b"set a 0 0 1000000\r\n" + MEGABYTE[:500_000])
+    sent = 500_000
+    with Crowd(server) as crowd:
+        for n in range(40):
+            crowd.join([b"set stalled%d 0 0 1000000\r\n" % n, MEGABYTE[:500_000]])
+        crowd.push_until_stuck()
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while shed_count(client) == 0:
+            assert time.monotonic() < deadline, "the stalled ones were never shed"
+            time.sleep(2)
+            trickling.send(MEGABYTE[sent:sent + 1])
+            sent += 1
+        assert trickling.command(MEGABYTE[sent:]) == "STORED"
 
 
 def test_idle_timeout_closes_only_the_idle(start_server):

@@ -153,7 +153,7 @@ def test_frames_that_af_xdp_took_before_the_load_are_never_served(launcher, rest
     server = start_warm("-l", near.ipv4, "-U", address[1], f"--xdp={near.interface}",
                         address=address, preexec=restart.gate.take_log, wait=False)
     launcher.callback(restart.gate.open)
-    wait_until(lambda: "pipe_write" in Path(f"/proc/{server.pid}/wchan").read_text(),
+    wait_until(lambda: "poll" in Path(f"/proc/{server.pid}/wchan").read_text(),
                "the server has something to say of AF_XDP")
     with far:
         client = launcher.enter_context(UdpClient(address))

@@ -1,5 +1,6 @@
 """Certificates made for one run of the tests, and TLS clients that trust them."""
 
+import contextlib
 import shutil
 import ssl
 from pathlib import Path
@@ -17,6 +18,9 @@ OLD_VERSIONS = [ssl.TLSVersion.TLSv1, ssl.TLSVersion.TLSv1_1]
 class Identity(NamedTuple):
     certificate: Path
     key: Path
+
+    def server_options(self):
+        return "-Z", "-o", f"ssl_chain_cert={self.certificate},ssl_key={self.key}"
 
     def copy_to(self, directory):
         return Identity(*(Path(shutil.copy(path, directory)) for path in self))
@@ -68,6 +72,14 @@ class Authority:
 def connect(address, context, session=None):
     return TextClient(context.wrap_socket(open_socket(address), server_hostname=LOOPBACK,
                                           session=session))
+
+
+def client_hello(context):
+    """The first bytes of a handshake."""
+    sent = ssl.MemoryBIO()
+    with contextlib.suppress(ssl.SSLWantReadError):
+        context.wrap_bio(ssl.MemoryBIO(), sent, server_hostname=LOOPBACK).do_handshake()
+    return sent.read()
 
 
 def is_served(address, context, session=None):

@@ -61,6 +61,18 @@ def test_the_files_that_it_makes_belong_to_nobody(launcher):
     assert [path.stat().st_uid for path in directory.iterdir()] == [NOBODY.pw_uid]
 
 
+def test_a_snapshot_that_root_saved_is_left_until_it_can_be_read(launcher):
+    snapshot = launcher.directory() / "cache"
+    snapshot.parent.chmod(0o777)
+    as_root = launcher.ringcached("-e", snapshot)
+    as_root.text().set("kept", "x")
+    assert as_root.stop() == 0
+    refused = launcher.ringcached("-e", snapshot, stay_root=False, wait=False)
+    assert refused.wait() > 0 and "give it to the server's user" in refused.log
+    os.chown(snapshot, NOBODY.pw_uid, NOBODY.pw_gid)
+    assert launcher.ringcached("-e", snapshot, stay_root=False).text().get("kept") == b"x"
+
+
 def test_root_s_secrets_serve_but_cannot_be_reloaded(launcher, start_tls, authority):
     directory = launcher.directory()
     identity, passwords = authority.server.copy_to(directory), directory / "passwords"

@@ -13,16 +13,20 @@ from pathlib import Path
 import pytest
 
 from datagram.veth import veth_pair
+from harness.binary import Opcode
 from harness.connection import open_socket
 from harness.process import LOOPBACK
 from harness.server import BUILD, RINGCACHED, ROOT
 from harness.text import TextClient
 from harness.waiting import PATIENCE_SECONDS, wait_until
+from limits.crowd import KIB, MIB, fill, rss_bound
 
 EX_USAGE = 64
 NOBODY = pwd.getpwnam("nobody")
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="changing user needs root")
+# Root would raise a hard limit again.
+WITHOUT_RAISING_LIMITS = ("setpriv", "--bounding-set=-sys_resource") if os.geteuid() == 0 else ()
 
 
 def run_to_end(*arguments):
@@ -294,12 +298,55 @@ def test_core_dumps_are_turned_on(start_server):
     assert resource.prlimit(server.pid, resource.RLIMIT_CORE)[0] != 0
 
 
-def test_memory_is_locked_or_the_log_says_why_not(start_server):
-    server = start_server("-k")
+@pytest.mark.parametrize("allowed", [1, 256])
+def test_memory_is_locked_or_the_log_says_why_not(start_server, allowed):
+    try:
+        subprocess.run("true", preexec_fn=limiting(resource.RLIMIT_MEMLOCK, *[allowed * MIB] * 2))
+    except subprocess.SubprocessError:
+        pytest.skip("the hard limit on locked memory is too low")
+    server = start_server("-k", "-t", 2, stay_root=False, prefix=WITHOUT_RAISING_LIMITS,
+                          preexec=limiting(resource.RLIMIT_MEMLOCK, *[allowed * MIB] * 2))
     server.wait_for_log("listening on")
-    locked = int(status_of(server.pid, "VmLck")[0]) > 0
-    assert locked != ("-k: cannot lock memory" in server.log)
-    server.text().set("a", "x" * 100_000)
+    fill(server.text(), 40)
+    rollup = Path(f"/proc/{server.pid}/smaps").read_text()
+    locked = sum(map(int, re.findall(r"^Locked:\s+(\d+)", rollup, re.M))) * KIB
+    assert (locked > 40 * MIB) == (allowed > 1) == ("-k: cannot lock" not in server.log)
+
+
+@pytest.mark.parametrize("allowed, least_items", [(256, 55_000), (96, 10_000)])
+def test_memory_is_committed_as_it_is_used(start_server, allowed, least_items):
+    """The limit on data counts as strict overcommit does. With too little, the cache is smaller."""
+    client = start_server("-t", 2, preexec=limiting(resource.RLIMIT_DATA,
+                                                    *[allowed * MIB] * 2)).text()
+    fill(client, 100)
+    stats = client.stats()
+    assert stats["curr_items"] > least_items and stats["store_no_memory"] == 0
+
+
+def test_large_pages_make_the_memory_resident_at_once(start_server):
+    assert start_server().rss() < 32 * MIB < 56 * MIB < start_server("-L").rss() < rss_bound(64)
+
+
+def test_very_verbose_logs_commands_and_replies_but_no_value(start_server):
+    server = start_server("-vv")
+    client = server.text()
+    client.set("a\x1b", "secret")
+    assert client.gets("a\x1b", "b")
+    server.binary().call(Opcode.GET, "c")
+    server.wait_for_log(r"<\d+ binary opcode 0x00 c\n.*>\d+ binary status 0x01")
+    assert re.findall(r"([<>])\d+ (.*)", server.log)[:5] == [
+        ("<", r"set a\x1b 0 0 6"), (">", "STORED"), ("<", r"gets a\x1b b"),
+        (">", r"VALUE a\x1b 0 6 1"), (">", "END")]
+    assert "secret" not in server.log
+
+
+def test_a_log_that_nobody_reads_does_not_stop_the_server(start_server, launcher):
+    unread, log = os.pipe()
+    for descriptor in unread, log:
+        launcher.callback(os.close, descriptor)
+    server = start_server("-vv", preexec=lambda: os.dup2(log, 2))
+    server.text().set_many((n, "x") for n in range(10_000))
+    assert server.stop() == 0
 
 
 def test_default_workers_follow_the_affinity_mask(start_server):
