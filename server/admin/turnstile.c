@@ -22,7 +22,8 @@ void turnstile_review(struct worker *worker)
 bool turnstile_enter(struct visitor *visitor, struct session *session)
 {
     if (!visitor->worker) {
-        *visitor = (struct visitor){.session = session, .worker = session->worker};
+        visitor->session = session;
+        visitor->worker = session->worker;
         list_init(&visitor->in_queue);
         list_append(&observer_of(visitor->worker)->turnstile.waiting, &visitor->in_queue);
         turnstile_review(visitor->worker);

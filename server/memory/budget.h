@@ -80,11 +80,21 @@ static inline size_t budget_ration(const struct budget *budget, unsigned connect
     return MAX(budget->limit / 4 / MAX(connections, 1), RATION_MIN);
 }
 
-/* How much one connection may keep of its replies, or of a request that is not whole yet. */
+static inline size_t budget_spare(const struct budget *budget)
+{
+    return budget_is_short(budget) ? 0 : budget->calm - budget_buffers(budget);
+}
+
+/* How much one connection may keep of its replies. */
 static inline size_t budget_allowance(const struct budget *budget)
 {
-    size_t spare = budget_is_short(budget) ? 0 : budget->calm - budget_buffers(budget);
-    return MIN(MAX(spare / 8, ALLOWANCE_MIN), ALLOWANCE_MAX);
+    return MIN(MAX(budget_spare(budget) / 8, ALLOWANCE_MIN), ALLOWANCE_MAX);
+}
+
+/* How much of a request that is not whole yet. Even the least budget holds one of 64 KiB. */
+static inline size_t budget_hold_max(const struct budget *budget)
+{
+    return MAX(budget_spare(budget) / 3, ALLOWANCE_MIN);
 }
 
 /* Whether `more` bytes could be allocated within the worker's own share and its loan. */

@@ -248,7 +248,7 @@ static void serve(struct connection *connection, struct span *input)
         session->output.limit = allowance;
         /* A value that is longer than this goes into the cache's memory as it comes. */
         size_t share = MAX(connection_receive_max(connection, PARSER_HOLD_MAX), ALLOWANCE_MIN);
-        session->hold_max = MIN(share, budget_allowance(&worker->budget));
+        session->hold_max = MIN(share, budget_hold_max(&worker->budget));
         session->borrows_from = can_send_now(connection) ? BATCHED_SEND_MAX : SIZE_MAX;
         connection->state = session_serve(session, input);
         flush_if_large(connection);

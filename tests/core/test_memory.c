@@ -116,8 +116,9 @@ Test(memory, without_eviction_a_full_cache_still_takes_overwrites)
         while (client_set(&client, stored, lens[i] + stored % (lens[i] / 8 + 1), 0) == CACHE_OK) {
             stored++;
         }
+        cr_assert_gt(stored, 16);
         uint64_t random = i;
-        for (uint64_t n = 0; n < stored / 4 + 100; n++) {
+        for (uint64_t n = 0; stored > 0 && n < stored / 4 + 100; n++) {
             uint64_t id = random_next(&random) % stored;
             cr_assert_eq(client_set(&client, id, lens[i] + id % (lens[i] / 8 + 1), 0), CACHE_OK,
                          "%u bytes", lens[i]);

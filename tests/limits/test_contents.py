@@ -78,7 +78,9 @@ def test_lowering_the_limit_returns_memory_and_raising_it_makes_room(start_serve
 
 def lowest_limit(client):
     refusal = client.command("cache_memlimit 8")
-    return 8 if refusal == "OK" else int(re.match(r"MEMLIMIT_TOO_SMALL .* from (\d+) to", refusal)[1])
+    if refusal == "OK":
+        return 8
+    return int(re.match(r"MEMLIMIT_TOO_SMALL .* from (\d+) to", refusal)[1])
 
 
 @pytest.mark.parametrize("megabytes, threads", [(64, 2), (256, 4), (1024, 8)])
