@@ -48,6 +48,9 @@ struct cache_config {
     void (*evicted)(void *context, unsigned thread, const struct item *item);
 };
 
+/* From now on, memory that any cache commits is locked, as far as RLIMIT_MEMLOCK allows. */
+void cache_lock_commits(void);
+
 /* Returns NULL and sets errno on failure. */
 struct cache *cache_create(const struct cache_config *config);
 void cache_destroy(struct cache *cache);

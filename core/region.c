@@ -6,13 +6,15 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "core/cache.h"
+
 enum {
     COMMIT_STEP = 256 * 1024,
 };
 
 static atomic_bool locks_commits;
 
-void regions_lock_commits(void)
+void cache_lock_commits(void)
 {
     atomic_store_explicit(&locks_commits, true, memory_order_relaxed);
 }

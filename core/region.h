@@ -24,8 +24,6 @@ bool region_reserve(struct region *region, size_t size);
 void region_release(struct region *region);
 /* Makes the first `size` bytes usable. New ones are zeroed, and not resident until touched. */
 bool region_commit(struct region *region, size_t size);
-/* From now on, what any region commits is locked in memory, as far as RLIMIT_MEMLOCK allows. */
-void regions_lock_commits(void);
 
 /* Frees the memory behind the whole pages in a range, which stay usable. */
 void pages_discard(void *start, size_t size);

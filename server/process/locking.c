@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "core/region.h"
+#include "core/cache.h"
 #include "server/process/log.h"
 
 /* Returns their size, whether or not they could all be locked. */
@@ -40,7 +40,7 @@ void lock_memory(size_t memory_limit)
         return;
     }
     /* Not MCL_FUTURE, under which reaching the limit would make allocations fail. */
-    regions_lock_commits();
+    cache_lock_commits();
     size_t needed = lock_usable_mappings() + memory_limit;
     struct rlimit limit = {0};
     getrlimit(RLIMIT_MEMLOCK, &limit);
