@@ -1,8 +1,12 @@
 core_sources = files(
-  'blob.c', 'cache.c', 'classes.c', 'cleaner.c', 'ghost.c', 'heap.c', 'holes.c', 'index.c',
-  'maintain.c', 'partition.c', 'policy.c', 'pool.c', 'prefetch.c', 'read.c', 'region.c', 'room.c',
-  'scan.c', 'segment.c', 'snapshot_file.c', 'snapshot_format.c', 'snapshot_load.c',
-  'snapshot_save.c', 'stats.c', 'stay.c', 'sweep.c', 'write.c',
+  'memory/blob.c', 'memory/heap.c', 'memory/pool.c', 'memory/region.c',
+  'logs/holes.c', 'logs/segment.c',
+  'index/index.c',
+  'eviction/ghost.c', 'eviction/policy.c', 'eviction/stay.c',
+  'engine/classes.c', 'engine/cleaner.c', 'engine/partition.c', 'engine/room.c', 'engine/sweep.c',
+  'operations/cache.c', 'operations/maintain.c', 'operations/prefetch.c', 'operations/read.c',
+  'operations/scan.c', 'operations/stats.c', 'operations/write.c',
+  'snapshot/file.c', 'snapshot/format.c', 'snapshot/load.c', 'snapshot/save.c',
 )
 core_lib = static_library('core', core_sources,
   include_directories: root_include, dependencies: [threads, xxhash])

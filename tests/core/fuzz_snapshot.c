@@ -9,7 +9,7 @@
 #include <xxhash.h>
 
 #include "core/snapshot.h"
-#include "core/snapshot_format.h"
+#include "core/snapshot/format.h"
 #include "tests/core/driver.h"
 #include "tests/core/snapshot_v1.h"
 

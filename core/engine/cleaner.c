@@ -1,0 +1,302 @@
+#include "core/engine/cleaner.h"
+
+#include "core/engine/batch.h"
+#include "core/engine/partition.h"
+
+enum {
+    STEPS_PER_SLICE = 32,
+    /* Above this share of the limit in live data, compaction copies too much for what it frees. */
+    CROWDED_PERCENT = 88,
+    WORTHWHILE_BIN_IF_CROWDED = HOLE_BINS / 2,
+};
+
+enum task {
+    TASK_NONE,
+    TASK_DISCARD,
+    TASK_COMPACT,
+    TASK_EVICT,
+    TASK_EVICT_EARLY, /* all that is left is still in its stay */
+};
+
+struct plan {
+    enum task task;
+    struct partition *partition;
+};
+
+static unsigned emptiest_bin(const struct partition *partition)
+{
+    return logs_emptiest_bin(&partition->logs);
+}
+
+/* Whether the cleaner has lately been all round the blind log, and could evict none of it. */
+static bool is_sheltered(const struct cache *cache, const struct partition *partition)
+{
+    return count_of(&partition->sheltered_in) == 1 + (int64_t)stay_period(&cache->stay);
+}
+
+static int64_t evictable_weight(const struct cache *cache, const struct partition *partition)
+{
+    const struct logs *logs = &partition->logs;
+    return logs_weight(logs) -
+           (is_sheltered(cache, partition) ? count_of(&logs->weight[LOG_BLIND]) : 0);
+}
+
+/* Memory that compacting cannot free, items aside. */
+static int64_t overhead(const struct cache *cache)
+{
+    const struct pool *pool = &cache->pool;
+    return count_of(&pool->limit) - count_of(&pool->room) - count_of(&pool->used[USE_SEGMENTS]) -
+           count_of(&pool->used[USE_BLOBS]);
+}
+
+/*
+ * Looks at all partitions, so that none evicts while another has memory to spare, and none shrinks
+ * far below the rest. The one already held wins when it is nearly as good.
+ */
+static struct plan make_plan(const struct cache *cache, struct partition *held)
+{
+    struct partition *emptiest = cache->partitions;
+    struct partition *heaviest = cache->partitions;
+    struct partition *richest = NULL;
+    int64_t most = 0;
+    int64_t live = overhead(cache);
+
+    for (unsigned i = 0; i < partition_count(cache); i++) {
+        struct partition *partition = &cache->partitions[i];
+        if (partition_has_flushed(partition) || partition_is_flushed(cache, partition)) {
+            return (struct plan){TASK_DISCARD,
+                                 held && partition_has_flushed(held) ? held : partition};
+        }
+        live += logs_weight(&partition->logs);
+        emptiest = emptiest_bin(partition) > emptiest_bin(emptiest) ? partition : emptiest;
+        heaviest =
+            logs_weight(&partition->logs) > logs_weight(&heaviest->logs) ? partition : heaviest;
+        int64_t evictable = evictable_weight(cache, partition);
+        richest = evictable > most ? partition : richest;
+        most = larger(most, evictable);
+    }
+
+    bool crowded =
+        cache->config.evict && live > count_of(&cache->pool.limit) / 100 * CROWDED_PERCENT;
+    unsigned worthwhile = crowded ? WORTHWHILE_BIN_IF_CROWDED : 1;
+    unsigned best = emptiest_bin(emptiest);
+    if (best >= worthwhile) {
+        bool here = held && emptiest_bin(held) >= larger(worthwhile, best * 3 / 4);
+        return (struct plan){TASK_COMPACT, here ? held : emptiest};
+    }
+    if (!cache->config.evict || logs_weight(&heaviest->logs) == 0) {
+        return (struct plan){TASK_NONE, NULL};
+    }
+    if (!richest) {
+        return (struct plan){TASK_EVICT_EARLY, heaviest};
+    }
+    bool here = held && evictable_weight(cache, held) >= most - most / 16;
+    return (struct plan){TASK_EVICT, here ? held : richest};
+}
+
+/* The plan was made without the partition, so it may no longer apply. */
+static void choose_victim(const struct cache *cache, struct partition *partition, enum task task)
+{
+    struct logs *logs = &partition->logs;
+    bool early = task == TASK_EVICT_EARLY;
+    bool spare_blind = !early && is_sheltered(cache, partition);
+    int64_t weight = logs_weight(logs) - (spare_blind ? count_of(&logs->weight[LOG_BLIND]) : 0);
+    if (task == TASK_COMPACT && emptiest_bin(partition) > 0) {
+        partition->cleaning =
+            (struct cleaning){.victim = logs_emptiest(logs), .allowance = INT64_MAX};
+    } else if ((task == TASK_EVICT || early) && weight > 0) {
+        enum log_id log = policy_choose_log(&partition->policy, logs, spare_blind);
+        partition->cleaning = (struct cleaning){
+            .victim = TAILQ_FIRST(&logs->queues[log]),
+            .evicting = true,
+            .ends_stays = early || partition->policy.loading,
+            .allowance = segment_size(logs),
+        };
+    }
+}
+
+static void relocate(struct cache_thread *thread, struct partition *partition,
+                     const struct batch_entry *entry, enum log_id log, uint32_t usage)
+{
+    struct record *old = entry->record;
+    uint32_t size = record_size(old);
+    struct record *copy =
+        logs_append(&partition->logs, log, size, record_weight(old), record_expiry(old));
+    /* Readers may be storing to the first word. */
+    atomic_init(&copy->usage, usage);
+    memcpy((char *)copy + sizeof copy->usage, (char *)old + sizeof old->usage,
+           size - sizeof old->usage);
+    atomic_init(&copy->shape, record_shape(old) & ~SHAPE_YOUNG);
+    probe_set_reference(&entry->probe, index_reference(&partition->index, copy));
+    logs_kill(&partition->logs, old);
+    count_add(&thread->tally.bytes_relocated, size);
+    count_add(&thread->tally.items_relocated, 1);
+}
+
+/* Whether a record at the evicting end of the blind log must go round again. */
+static bool is_spared(const struct cache *cache, struct partition *partition,
+                      const struct record *record)
+{
+    struct logs *logs = &partition->logs;
+    if (partition->cleaning.ends_stays || !stay_lasts(&cache->stay, record)) {
+        partition->spared = 0;
+        return false;
+    }
+    if (partition->cleaning.victim == logs->open[LOG_BLIND]) {
+        logs_close_segment(logs, LOG_BLIND); /* or the cleaner would chase its own copies */
+    }
+    partition->spared += record_weight(record);
+    if (partition->spared >= count_of(&logs->weight[LOG_BLIND])) {
+        partition->spared = 0;
+        count_set(&partition->sheltered_in, 1 + stay_period(&cache->stay));
+    }
+    return true;
+}
+
+/* Moves or removes one live record. False if it is to move and there is nowhere to put it. */
+static bool settle(struct cache_thread *thread, struct partition *partition,
+                   struct batch_entry *entry)
+{
+    struct cleaning *cleaning = &partition->cleaning;
+    struct record *record = entry->record;
+    enum log_id log = cleaning->victim->log;
+    uint32_t usage = record_usage(record);
+    const struct blob *blob = record_blob(record);
+
+    index_seek(&partition->index, entry->hash, record, &entry->probe);
+    if (has_expired(record_expiry(record), thread->now)) {
+        partition_remove(thread, partition, record, entry->hash, &entry->probe, DEPART_EXPIRED);
+        return true;
+    }
+    if (record_shape(record) & SHAPE_YOUNG) {
+        log = LOG_BLIND; /* where it would have gone, had there been no hole */
+    } else if (cleaning->evicting &&
+               !(log == LOG_BLIND && is_spared(thread->cache, partition, record))) {
+        if (!(blob && blob_pinned(blob)) &&
+            !policy_keeps(&partition->policy, log, entry->hash, record_weight(record), &usage)) {
+            partition_remove(thread, partition, record, entry->hash, &entry->probe, DEPART_EVICTED);
+            return true;
+        }
+        log = LOG_MAIN;
+    }
+    if (!logs_reserve(&partition->logs, log, record_size(record), CLAIM_CLEANER)) {
+        return false;
+    }
+    relocate(thread, partition, entry, log, usage);
+    return true;
+}
+
+/* Consumes a batch of records from the start of the victim. False if it had to stop short. */
+static bool clean_batch(struct cache_thread *thread, struct partition *partition)
+{
+    struct cleaning *cleaning = &partition->cleaning;
+    struct segment *victim = cleaning->victim;
+    struct batch batch;
+    batch.count = 0;
+
+    uint32_t offset = victim->holes == victim->end - victim->start ? victim->end : victim->start;
+    uint32_t stop = smaller(victim->end, offset + BATCH_BYTES);
+    while (offset < stop && batch.count < BATCH_RECORDS && cleaning->allowance > 0) {
+        struct record *record = segment_next(victim, &offset);
+        if (!record_dead(record)) {
+            batch_add(&batch, &partition->index, record);
+            cleaning->allowance -= record_weight(record);
+        }
+    }
+    unsigned settled = 0;
+    while (settled < batch.count && settle(thread, partition, &batch.entries[settled])) {
+        settled++;
+    }
+    if (settled < batch.count) {
+        offset = (char *)batch.entries[settled].record - victim->bytes;
+    }
+
+    victim->holes -= offset - victim->start;
+    victim->start = offset;
+    if (victim->start == victim->end) {
+        partition_release_segment(partition, victim);
+        count_add(&thread->tally.segments_cleaned, 1);
+    } else if (cleaning->allowance <= 0) {
+        logs_rebin(&partition->logs, victim);
+        cleaning->victim = NULL;
+    }
+    return settled == batch.count;
+}
+
+static void wake_owner(struct cache *cache, const struct partition *partition)
+{
+    atomic_bool *woken = &cache->threads[partition->owner].woken;
+    if (cache->config.wake && !atomic_load_explicit(woken, memory_order_relaxed) &&
+        !atomic_exchange_explicit(woken, true, memory_order_relaxed)) {
+        cache->config.wake(cache->config.context, partition->owner);
+    }
+}
+
+/* Works in a held partition. False if nothing was done. */
+static bool work(struct cache_thread *thread, struct partition *partition, enum task task)
+{
+    thread_refresh(thread);
+    if (partition_has_flushed(partition)) {
+        partition_discard_flushed(thread, partition);
+        return true;
+    }
+    if (!partition->cleaning.victim) {
+        choose_victim(thread->cache, partition, task);
+    }
+    return partition->cleaning.victim ? clean_batch(thread, partition) : task == TASK_DISCARD;
+}
+
+static bool step(struct cache_thread *thread, struct partition *held)
+{
+    if (held && held->cleaning.victim) {
+        return work(thread, held, TASK_NONE);
+    }
+    bool resuming = thread->helping && thread->helping != held;
+    struct plan plan =
+        resuming ? (struct plan){TASK_NONE, thread->helping} : make_plan(thread->cache, held);
+    thread->helping = NULL;
+    if (!plan.partition) {
+        return false;
+    }
+    if (plan.partition == held) {
+        return work(thread, held, plan.task);
+    }
+    if (!partition_take(thread, plan.partition)) {
+        if (!partition_allows(thread, plan.partition)) {
+            wake_owner(thread->cache, plan.partition);
+        }
+        return resuming;
+    }
+    bool worked = work(thread, plan.partition, plan.task);
+    thread->helping = worked && plan.partition->cleaning.victim ? plan.partition : NULL;
+    partition_return(plan.partition);
+    return worked || resuming;
+}
+
+bool cleaner_make_room(struct cache_thread *thread, struct partition *held, int64_t room)
+{
+    bool stepped = true;
+    for (unsigned i = 0; stepped && i < STEPS_PER_SLICE; i++) {
+        if (count_of(&thread->cache->pool.room) >= room) {
+            break;
+        }
+        stepped = step(thread, held);
+    }
+    thread_refresh(thread);
+    return stepped;
+}
+
+void cleaner_keep_pace(struct cache_thread *thread, struct partition *held)
+{
+    const struct cache *cache = thread->cache;
+    if (!cleaner_is_needed(cache)) {
+        work(thread, held, TASK_COMPACT);
+    } else if (held->policy.loading || step(thread, held)) {
+        cleaner_make_room(thread, held, cleaner_least_room(cache)); /* if small steps fell behind */
+    }
+}
+
+bool cleaner_has_plan(const struct cache *cache)
+{
+    return make_plan(cache, NULL).task != TASK_NONE;
+}

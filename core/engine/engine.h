@@ -1,0 +1,152 @@
+/* The state behind cache.h, shared by this folder, operations/ and snapshot/. */
+#pragma once
+
+#include "core/cache.h"
+#include "core/engine/classes.h"
+#include "core/eviction/policy.h"
+#include "core/eviction/stay.h"
+#include "core/index/index.h"
+#include "core/logs/holes.h"
+#include "core/logs/segment.h"
+
+/* What the cleaner is doing in a partition, between its steps. */
+struct cleaning {
+    struct segment *victim; /* NULL if nothing */
+    bool evicting;          /* else every live record is kept */
+    bool ends_stays;        /* there is nothing else left to evict */
+    int64_t allowance;      /* weight left to judge before the policy chooses a log again */
+};
+
+/* A pass over the segments that may hold expired records. */
+struct sweep {
+    struct segment *segment; /* NULL between passes */
+    uint32_t offset;         /* 0 until the segment is begun */
+    int64_t spared;          /* records checked in vain, which delay the next pass */
+    cache_time not_before;
+};
+
+struct partition {
+    /* Read by every lookup, and seldom written. */
+    _Alignas(CACHE_LINE) struct index index;
+    _Atomic uint32_t generation; /* if behind the cache's, all that is here was flushed */
+    unsigned owner;
+
+    /* The rest belongs to the holder. */
+    _Alignas(CACHE_LINE) atomic_bool held;
+    struct logs logs;
+    struct holes holes;
+    struct cleaning cleaning;
+    struct sweep sweep;
+    struct policy policy;
+    int64_t spared;            /* weight of blind items in a row whose stay has saved them */
+    shared_count sheltered_in; /* 1 + the period in which all of them were found to be so */
+    atomic_bool has_flushed;   /* flushed segments or tables remain; any thread may read it */
+    shared_count age;          /* seconds since the oldest item was used */
+};
+
+#define EVENT_INDEX(name) (offsetof(struct cache_events, name) / sizeof(uint64_t))
+enum {
+    EVENT_COUNT = sizeof(struct cache_events) / sizeof(uint64_t)
+};
+
+/* One thread's share of the statistics. A share of a gauge may be negative. */
+struct tally {
+    shared_count live_bytes, total_items, bytes_appended, get_expired, get_flushed, retries;
+    shared_count bytes_relocated, items_relocated, items_checked, segments_cleaned, ghost_hits;
+    struct class_tally {
+        shared_count items, bytes;
+        shared_count last_eviction; /* when << 32 | how long the victim had gone unused */
+        shared_count events[EVENT_COUNT];
+    } classes[CACHE_CLASS_COUNT];
+    shared_count sizes[CACHE_SIZE_BUCKETS];
+};
+
+struct transaction {
+    struct partition *partition;
+    const struct key *key;
+    struct record *record; /* the live item, or NULL */
+    struct probe probe;    /* its slot */
+    struct item view;
+};
+
+enum {
+    RECENT_MISSES = 4096
+};
+
+struct cache_thread {
+    _Alignas(CACHE_LINE) struct cache *cache;
+    struct epoch_reader *reader;
+    unsigned id;
+    cache_time now;
+    bool keeps_views;
+    uint32_t last_value_len;  /* read; a guess at the next ones */
+    int64_t uncounted_writes; /* bytes that the stay has not heard of */
+    struct transaction transaction;
+    struct partition *helping; /* where this thread last began to clean */
+    unsigned next_to_maintain; /* counts through its own partitions */
+    atomic_bool woken;
+    struct tally tally;
+    uint32_t recent_misses[RECENT_MISSES]; /* fingerprints, which tell a fill from a blind write */
+};
+
+struct cache {
+    /* Read by every request, and seldom written. */
+    struct partition *partitions;
+    unsigned partition_bits;
+    _Atomic uint64_t flush; /* the time of a pending flush, or 0, << 32 | the generation */
+    uint64_t token_mask;    /* 0 if clients are to see no tokens */
+    shared_count demand;    /* the size of a blob or a loan that is waiting for room */
+    shared_count demand_until;
+    shared_count kept_for_overwrites; /* room, if the cache may not evict */
+    shared_count largest_blob;        /* likewise */
+    struct cache_config config;
+    struct cache_thread *threads;
+    struct hash_secret secret;
+    struct classes classes;
+    atomic_uint failing_allocations;
+
+    struct pool pool;
+    _Alignas(CACHE_LINE) struct stay stay;
+    _Alignas(CACHE_LINE) _Atomic uint64_t last_cas;
+};
+
+static inline unsigned partition_count(const struct cache *cache)
+{
+    return 1U << cache->partition_bits;
+}
+
+static inline struct partition *partition_of(const struct cache *cache, uint64_t hash)
+{
+    return &cache->partitions[top_bits(hash, cache->partition_bits)];
+}
+
+/* Ends the thread's views, so that what it has itself retired can be reused. */
+static inline void thread_refresh(struct cache_thread *thread)
+{
+    if (!thread->keeps_views) {
+        epoch_refresh(&thread->cache->pool.epochs, thread->reader);
+    }
+}
+
+static inline uint32_t *miss_entry(struct cache_thread *thread, uint64_t hash)
+{
+    return &thread->recent_misses[(hash >> 32) % RECENT_MISSES];
+}
+
+static inline uint32_t miss_fingerprint(uint64_t hash)
+{
+    return (uint32_t)hash | 1;
+}
+
+static inline size_t item_nominal_size(const struct cache *cache, const struct item *item)
+{
+    return nominal_size_of(&cache->classes, item->key_len, item->value_len, item->client_flags);
+}
+
+static inline void thread_view(const struct cache_thread *thread, const struct record *record,
+                               struct item *item)
+{
+    record_view(record, thread->now, item);
+    item->cas &= thread->cache->token_mask;
+    item->class_id = class_of(&thread->cache->classes, item_nominal_size(thread->cache, item));
+}

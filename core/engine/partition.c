@@ -1,0 +1,136 @@
+#include "core/engine/partition.h"
+
+#include "core/engine/sweep.h"
+
+static void cpu_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+bool partition_take_contended(struct partition *partition)
+{
+    enum {
+        SPINS = 80
+    };
+    for (unsigned i = 0; i < SPINS; i++) {
+        cpu_relax();
+        /* Pairs with partition_return(). */
+        if (!atomic_load_explicit(&partition->held, memory_order_relaxed) &&
+            !atomic_exchange_explicit(&partition->held, true, memory_order_acquire)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void note_flushed(struct partition *partition)
+{
+    bool remains = partition->index.dropped || !TAILQ_EMPTY(&partition->logs.flushed);
+    atomic_store_explicit(&partition->has_flushed, remains, memory_order_relaxed);
+}
+
+void partition_apply_flush(const struct cache *cache, struct partition *partition)
+{
+    uint32_t generation = atomic_load_explicit(&cache->flush, memory_order_relaxed);
+    index_drop(&partition->index);
+    logs_flush(&partition->logs);
+    holes_forget(&partition->holes, 0, UINT32_MAX);
+    partition->cleaning.victim = NULL;
+    partition->sweep = (struct sweep){0};
+    note_flushed(partition);
+    /* Pairs with partition_is_flushed(): who sees the generation sees the index gone. */
+    atomic_store_explicit(&partition->generation, generation, memory_order_release);
+}
+
+static void count_departure(struct cache_thread *thread, const struct item *item, uint32_t usage,
+                            enum departure why)
+{
+    struct class_tally *class = &thread->tally.classes[item->class_id];
+    bool unfetched = !(item->marks & ITEM_FETCHED);
+    if (why == DEPART_EXPIRED) {
+        count_add(&class->events[EVENT_INDEX(reclaimed)], 1);
+        count_add(&class->events[EVENT_INDEX(expired_unfetched)], unfetched);
+    } else if (why == DEPART_EVICTED) {
+        count_add(&class->events[EVENT_INDEX(evicted)], 1);
+        count_add(&class->events[EVENT_INDEX(evicted_nonzero)], item->expiry != EXPIRY_NEVER);
+        count_add(&class->events[EVENT_INDEX(evicted_unfetched)], unfetched);
+        count_add(&class->events[EVENT_INDEX(evicted_active)], !unfetched && !usage_idle(usage));
+        count_set(&class->last_eviction,
+                  (int64_t)((uint64_t)thread->now << 32 | (thread->now - item->last_access)));
+
+        const struct cache_config *config = &thread->cache->config;
+        if (config->evicted) {
+            config->evicted(config->context, thread->id, item);
+        }
+    }
+}
+
+void partition_remove(struct cache_thread *thread, struct partition *partition,
+                      struct record *record, uint64_t hash, const struct probe *at,
+                      enum departure why)
+{
+    struct item item;
+    thread_view(thread, record, &item);
+    table_remove(at, hash);
+    logs_kill(&partition->logs, record);
+    partition->logs.items--;
+    tally_item(thread, &item, record_size(record), -1);
+    count_departure(thread, &item, record_usage(record), why);
+    if (item.blob) {
+        blob_unstore(item.blob);
+    }
+}
+
+void partition_release_segment(struct partition *partition, struct segment *segment)
+{
+    if (partition->cleaning.victim == segment) {
+        partition->cleaning.victim = NULL;
+    }
+    if (partition->sweep.segment == segment) {
+        sweep_next_segment(partition);
+    }
+    holes_forget(&partition->holes, index_reference(&partition->index, segment_record(segment, 0)),
+                 segment_size(&partition->logs) / RECORD_ALIGN);
+    logs_release(&partition->logs, segment);
+}
+
+static void discard_records(struct cache_thread *thread, struct segment *segment)
+{
+    enum {
+        EFFORT = 128,
+        BLOB_EFFORT = 8
+    };
+    for (int effort = EFFORT; effort > 0 && segment->start < segment->end; effort--) {
+        const struct record *record = segment_record(segment, segment->start);
+        segment->start += record_size(record);
+        if (!record_dead(record)) {
+            struct item item;
+            thread_view(thread, record, &item);
+            tally_item(thread, &item, record_size(record), -1);
+            count_departure(thread, &item, record_usage(record), DEPART_EXPIRED);
+            if (item.blob) {
+                blob_unstore(item.blob);
+                effort -= BLOB_EFFORT;
+            }
+        }
+    }
+}
+
+void partition_discard_flushed(struct cache_thread *thread, struct partition *partition)
+{
+    struct segment *segment = TAILQ_FIRST(&partition->logs.flushed);
+    if (partition->index.dropped) {
+        index_dismantle(&partition->index);
+    }
+    if (segment) {
+        discard_records(thread, segment);
+        if (segment->start == segment->end) {
+            logs_release_flushed(&partition->logs);
+        }
+    }
+    note_flushed(partition);
+}

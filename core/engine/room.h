@@ -1,0 +1,34 @@
+/* Asking for memory on a client's behalf: whether it can have some now, later or never. */
+#pragma once
+
+#include "core/engine/engine.h"
+
+static inline enum cache_status room_retry(struct cache_thread *thread)
+{
+    count_add(&thread->tally.retries, 1);
+    return CACHE_RETRY;
+}
+
+/* For `size` bytes that the pool has refused. The asker holds `own`, so waiting cannot free those.
+ */
+enum cache_status room_refuse(struct cache_thread *thread, int64_t size, int64_t own);
+
+/* Does no cleaning, so it is safe inside a transaction. */
+enum cache_status room_take_blob(struct cache_thread *thread, uint32_t len, int64_t own,
+                                 struct blob **blob);
+
+/* Has the cleaner work toward a blob or a loan of this size, for a slice. Ends the thread's views.
+ */
+void room_make(struct cache_thread *thread, int64_t size);
+
+/*
+ * An overwrite needs room for the new version before the old one goes. So a cache that may not
+ * evict stops growing early: by its largest blob, of which `blob_size` may be the new one, and by
+ * enough that holes become worth compacting before the rest runs out.
+ */
+void room_keep_for_overwrites(struct cache *cache, int64_t blob_size);
+enum cache_status room_allow_growth(struct cache_thread *thread, int64_t blob_size);
+
+/* Each tick: forgets a demand whose asker has gone, and asks the kernel again for what it denied.
+ */
+void room_review(struct cache_thread *thread);

@@ -1,0 +1,216 @@
+/*
+ * How an item lies in a segment. Records are 4-byte aligned.
+ *
+ *   usage   | last access 22 | fetched 1 | hits 3 | idle level 3 | format 3 |
+ *   expiry  | 32 |
+ *   shape   | CAS bits 32-37 | young 1 | dead 1 | won 1 | stale 1 | value len 14 | key len 8 |
+ *   cas_low | 32 |
+ *   then the client's flags and CAS bits 32-63, each only if needed; the key; the value.
+ *   A token that has its own word leaves its six bits of `shape` to a stamp: see eviction/stay.h.
+ *
+ * Any reader may store to `usage`: a race loses an access at worst, since the format bits never
+ * change. Only the partition's holder stores to `expiry` and `shape`. The rest is immutable.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include "core/memory/blob.h"
+
+struct record {
+    _Atomic uint32_t usage;
+    _Atomic uint32_t expiry;
+    _Atomic uint32_t shape;
+    uint32_t cas_low;
+    uint32_t extensions[];
+};
+_Static_assert(sizeof(struct record) == 16, "the header is the main cost of a small item");
+
+enum {
+    RECORD_ALIGN = 4,
+
+    USAGE_HAS_FLAGS = 1 << 0,
+    USAGE_WIDE_CAS = 1 << 1,
+    USAGE_BLOB = 1 << 2, /* the value field is a pointer to a blob */
+    USAGE_IDLE_SHIFT = 3,
+    USAGE_IDLE_MAX = 7,
+    USAGE_HITS_SHIFT = 6,
+    USAGE_HITS_MAX = 7,
+    USAGE_FETCHED = 1 << 9,
+    USAGE_TIME_SHIFT = 10,
+
+    SHAPE_VALUE_SHIFT = 8,
+    SHAPE_STALE = 1 << 22,
+    SHAPE_WON = 1 << 23,
+    SHAPE_DEAD = 1 << 24,
+    SHAPE_YOUNG = 1 << 25, /* it filled a hole, so it is newer than its place in the log says */
+    SHAPE_CAS_SHIFT = 26,
+    NARROW_CAS_BITS = 38,
+    RECORD_STAMP_MAX = 63,
+};
+_Static_assert(CACHE_BLOB_MIN << SHAPE_VALUE_SHIFT == SHAPE_STALE, "a value's length must fit");
+
+static inline uint32_t record_usage(const struct record *record)
+{
+    return atomic_load_explicit(&record->usage, memory_order_relaxed);
+}
+
+static inline uint32_t record_shape(const struct record *record)
+{
+    return atomic_load_explicit(&record->shape, memory_order_relaxed);
+}
+
+static inline cache_time record_expiry(const struct record *record)
+{
+    return atomic_load_explicit(&record->expiry, memory_order_relaxed);
+}
+
+static inline void record_mark(struct record *record, uint32_t shape_bit)
+{
+    atomic_store_explicit(&record->shape, record_shape(record) | shape_bit, memory_order_relaxed);
+}
+
+static inline bool record_dead(const struct record *record)
+{
+    return record_shape(record) & SHAPE_DEAD;
+}
+
+static inline bool has_expired(cache_time expiry, cache_time now)
+{
+    return expiry != EXPIRY_NEVER && expiry <= now;
+}
+
+static inline unsigned usage_hits(uint32_t usage)
+{
+    return (usage >> USAGE_HITS_SHIFT) & USAGE_HITS_MAX;
+}
+
+static inline unsigned usage_idle(uint32_t usage)
+{
+    return (usage >> USAGE_IDLE_SHIFT) & USAGE_IDLE_MAX;
+}
+
+static inline uint32_t usage_with(uint32_t usage, unsigned hits, unsigned idle)
+{
+    usage &= ~(USAGE_HITS_MAX << USAGE_HITS_SHIFT | USAGE_IDLE_MAX << USAGE_IDLE_SHIFT);
+    return usage | hits << USAGE_HITS_SHIFT | idle << USAGE_IDLE_SHIFT;
+}
+
+/* The stamp wraps after 48 days. One slightly ahead of `now` came from another thread's clock. */
+static inline cache_time usage_last_access(uint32_t usage, cache_time now)
+{
+    const uint32_t mask = UINT32_MAX >> USAGE_TIME_SHIFT;
+    uint32_t ago = (now - (usage >> USAGE_TIME_SHIFT)) & mask;
+    return ago > mask - 64 ? now : now - ago;
+}
+
+/* Leaves the cache line clean when nothing would change, as for any item that is read often. */
+static inline void record_count_access(struct record *record, cache_time now)
+{
+    uint32_t before = record_usage(record);
+    unsigned hits = usage_hits(before);
+    uint32_t after = usage_with(before & (USAGE_FETCHED - 1), hits + (hits < USAGE_HITS_MAX), 0) |
+                     USAGE_FETCHED | now << USAGE_TIME_SHIFT;
+    if (after != before) {
+        atomic_store_explicit(&record->usage, after, memory_order_relaxed);
+    }
+}
+
+static inline void record_restore_usage(struct record *record, unsigned hits,
+                                        cache_time last_access)
+{
+    uint32_t timeless = record_usage(record) & ((1 << USAGE_TIME_SHIFT) - 1);
+    atomic_store_explicit(&record->usage,
+                          usage_with(timeless, hits, 0) | last_access << USAGE_TIME_SHIFT,
+                          memory_order_relaxed);
+}
+
+static inline unsigned extension_count(uint32_t usage)
+{
+    return !!(usage & USAGE_HAS_FLAGS) + !!(usage & USAGE_WIDE_CAS);
+}
+
+static inline uint32_t shape_value_len(uint32_t shape)
+{
+    return (shape >> SHAPE_VALUE_SHIFT) & (CACHE_BLOB_MIN - 1);
+}
+
+static inline uint32_t record_size_of(uint32_t usage, uint32_t shape)
+{
+    uint32_t size = sizeof(struct record) + extension_count(usage) * sizeof(uint32_t) +
+                    (uint8_t)shape + shape_value_len(shape);
+    return (size + RECORD_ALIGN - 1) & -RECORD_ALIGN;
+}
+
+static inline uint32_t record_size(const struct record *record)
+{
+    return record_size_of(record_usage(record), record_shape(record));
+}
+
+static inline uint8_t record_key_len(const struct record *record)
+{
+    return (uint8_t)record_shape(record);
+}
+
+static inline char *record_key(const struct record *record)
+{
+    return (char *)&record->extensions[extension_count(record_usage(record))];
+}
+
+static inline uint64_t record_cas(const struct record *record)
+{
+    uint32_t usage = record_usage(record);
+    uint64_t high = usage & USAGE_WIDE_CAS ? record->extensions[extension_count(usage) - 1]
+                                           : record_shape(record) >> SHAPE_CAS_SHIFT;
+    return high << 32 | record->cas_low;
+}
+
+/* 0 if it has none. */
+static inline unsigned record_stamp(const struct record *record)
+{
+    return record_usage(record) & USAGE_WIDE_CAS ? record_shape(record) >> SHAPE_CAS_SHIFT : 0;
+}
+
+static inline struct blob *record_blob(const struct record *record)
+{
+    void *blob = NULL;
+    if (record_usage(record) & USAGE_BLOB) {
+        memcpy(&blob, record_key(record) + record_key_len(record), sizeof blob);
+    }
+    return blob;
+}
+
+/* All the memory that the item takes, its index slot aside. */
+static inline int64_t record_weight(const struct record *record)
+{
+    const struct blob *blob = record_blob(record);
+    return record_size(record) + (blob ? blob_size(blob) : 0);
+}
+
+/* Fills all of the view but its class. */
+static inline void record_view(const struct record *record, cache_time now, struct item *item)
+{
+    uint32_t usage = record_usage(record);
+    uint32_t shape = record_shape(record);
+    const uint32_t *extension = record->extensions;
+
+    item->client_flags = usage & USAGE_HAS_FLAGS ? *extension++ : 0;
+    uint64_t cas_high = usage & USAGE_WIDE_CAS ? *extension++ : shape >> SHAPE_CAS_SHIFT;
+    item->cas = cas_high << 32 | record->cas_low;
+    item->key = (const char *)extension;
+    item->key_len = (uint8_t)shape;
+    item->value = item->key + item->key_len;
+    item->value_len = shape_value_len(shape);
+    item->blob = NULL;
+    if (usage & USAGE_BLOB) {
+        item->blob = record_blob(record);
+        item->value = item->blob->bytes;
+        item->value_len = item->blob->len;
+    }
+    item->expiry = record_expiry(record);
+    item->last_access = usage_last_access(usage, now);
+    item->marks = (usage & USAGE_FETCHED ? ITEM_FETCHED : 0) |
+                  (shape & SHAPE_STALE ? ITEM_STALE : 0) | (shape & SHAPE_WON ? ITEM_WON : 0);
+}

@@ -1,0 +1,117 @@
+#include "core/logs/segment.h"
+
+static void reset(struct logs *logs)
+{
+    for (unsigned log = 0; log < LOG_COUNT; log++) {
+        TAILQ_INIT(&logs->queues[log]);
+        logs->open[log] = NULL;
+        count_set(&logs->weight[log], 0);
+    }
+    logs->items = 0;
+    memset(logs->bins, 0, sizeof logs->bins);
+    atomic_store_explicit(&logs->filled_bins, 0, memory_order_relaxed);
+    logs->expiry_due = NO_EXPIRY_DUE;
+}
+
+void logs_init(struct logs *logs, struct pool *pool, struct heap *heap)
+{
+    logs->pool = pool;
+    logs->heap = heap;
+    logs->descriptors = (struct segment *)heap->descriptors.base;
+    logs->base = heap->memory.base;
+    logs->shift = heap->unit_shift;
+    TAILQ_INIT(&logs->flushed);
+    reset(logs);
+}
+
+static void move_to_bin(struct logs *logs, struct segment *segment, unsigned bin)
+{
+    uint32_t filled = atomic_load_explicit(&logs->filled_bins, memory_order_relaxed);
+    if (segment->bin) {
+        LIST_REMOVE(segment, in_bin);
+        filled &= ~((uint32_t)LIST_EMPTY(&logs->bins[segment->bin]) << segment->bin);
+    }
+    if (bin) {
+        LIST_INSERT_HEAD(&logs->bins[bin], segment, in_bin);
+        filled |= 1U << bin;
+    }
+    segment->bin = bin;
+    atomic_store_explicit(&logs->filled_bins, filled, memory_order_relaxed);
+}
+
+void logs_rebin(struct logs *logs, struct segment *segment)
+{
+    move_to_bin(logs, segment, segment_due_bin(logs, segment));
+}
+
+void logs_close_segment(struct logs *logs, enum log_id log)
+{
+    struct segment *segment = logs->open[log];
+    if (segment) {
+        logs->open[log] = NULL;
+        segment->closed = logs->clock;
+        logs_rebin(logs, segment);
+    }
+}
+
+bool logs_open_segment(struct logs *logs, enum log_id log, enum pool_claim claim)
+{
+    void *bytes = pool_take(logs->pool, logs->heap, segment_size(logs), USE_SEGMENTS, claim);
+    if (!bytes) {
+        return false;
+    }
+    logs_close_segment(logs, log);
+    struct segment *segment = segment_of(logs, bytes);
+    *segment = (struct segment){
+        .expiry_due = NO_EXPIRY_DUE,
+        .log = log,
+        .bytes = bytes,
+        .opened = logs->clock,
+        .retired = {.heap = logs->heap, .start = bytes, .size = segment_size(logs)},
+    };
+    TAILQ_INSERT_TAIL(&logs->queues[log], segment, in_log);
+    logs->open[log] = segment;
+    return true;
+}
+
+struct segment *logs_emptiest(const struct logs *logs)
+{
+    return LIST_FIRST(&logs->bins[logs_emptiest_bin(logs)]);
+}
+
+int64_t logs_age(const struct logs *logs, enum log_id log)
+{
+    const struct segment *oldest = TAILQ_FIRST(&logs->queues[log]);
+    if (!oldest) {
+        return -1;
+    }
+    /* A segment of records that point to blobs can span much time, so interpolate. */
+    int64_t closed = oldest == logs->open[log] ? logs->clock : oldest->closed;
+    int64_t consumed = (closed - oldest->opened) / larger(oldest->end, 1) * oldest->start;
+    return logs->clock - oldest->opened - consumed;
+}
+
+void logs_release(struct logs *logs, struct segment *segment)
+{
+    move_to_bin(logs, segment, 0);
+    TAILQ_REMOVE(&logs->queues[segment->log], segment, in_log);
+    if (logs->open[segment->log] == segment) {
+        logs->open[segment->log] = NULL;
+    }
+    pool_retire(logs->pool, &segment->retired, USE_SEGMENTS);
+}
+
+void logs_flush(struct logs *logs)
+{
+    for (unsigned log = 0; log < LOG_COUNT; log++) {
+        TAILQ_CONCAT(&logs->flushed, &logs->queues[log], in_log);
+    }
+    reset(logs);
+}
+
+void logs_release_flushed(struct logs *logs)
+{
+    struct segment *segment = TAILQ_FIRST(&logs->flushed);
+    TAILQ_REMOVE(&logs->flushed, segment, in_log);
+    pool_retire(logs->pool, &segment->retired, USE_SEGMENTS);
+}

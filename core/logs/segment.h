@@ -1,0 +1,160 @@
+/*
+ * A partition's logs: queues of fixed-size segments, in which records are appended at one end and
+ * cleaned at the other. Only the partition's holder may call.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "core/logs/record.h"
+
+enum log_id {
+    LOG_FILLED, /* new items that a miss asked for */
+    LOG_BLIND,  /* new items that nobody has asked for yet */
+    LOG_MAIN,   /* items that earned their place */
+    LOG_COUNT,
+};
+
+enum {
+    HOLE_BINS = 32,
+    APPEND_AHEAD = 512, /* bytes of a log that are prefetched */
+};
+#define NO_EXPIRY_DUE UINT32_MAX
+
+/* Descriptors lie in an array beside the heap, so that a record's address leads to its own. */
+struct segment {
+    uint32_t start; /* the cleaner has consumed all before this offset */
+    uint32_t end;
+    uint32_t holes;        /* bytes of dead records from `start` on */
+    cache_time expiry_due; /* no record expires earlier */
+    uint8_t log;
+    uint8_t bin; /* holes, in 32nds of a segment; 0 while it is open */
+    char *bytes;
+    int64_t opened; /* on the partition's clock */
+    int64_t closed;
+    TAILQ_ENTRY(segment) in_log;
+    LIST_ENTRY(segment) in_bin;
+    struct retired retired;
+};
+TAILQ_HEAD(segment_queue, segment);
+
+struct logs {
+    /* What each write touches comes first. */
+    int64_t clock; /* bytes ever admitted under new keys: the time that eviction uses */
+    int64_t items;
+    shared_count weight[LOG_COUNT]; /* of live items, blobs included */
+    struct segment *open[LOG_COUNT];
+
+    struct pool *pool;
+    struct heap *heap;
+    struct segment *descriptors;
+    char *base;
+    unsigned shift;
+    cache_time expiry_due;
+    _Atomic uint32_t filled_bins; /* one bit for each; any thread may read it */
+    struct segment_queue queues[LOG_COUNT];
+    struct segment_queue flushed;
+    LIST_HEAD(, segment) bins[HOLE_BINS];
+};
+
+void logs_init(struct logs *logs, struct pool *pool, struct heap *heap);
+
+static inline uint32_t segment_size(const struct logs *logs)
+{
+    return 1U << logs->shift;
+}
+
+static inline struct segment *segment_of(const struct logs *logs, const struct record *record)
+{
+    return &logs->descriptors[((const char *)record - logs->base) >> logs->shift];
+}
+
+static inline struct record *segment_record(const struct segment *segment, uint32_t offset)
+{
+    return (struct record *)(segment->bytes + offset);
+}
+
+/* Any thread. */
+static inline int64_t logs_weight(const struct logs *logs)
+{
+    return count_of(&logs->weight[LOG_FILLED]) + count_of(&logs->weight[LOG_BLIND]) +
+           count_of(&logs->weight[LOG_MAIN]);
+}
+
+bool logs_open_segment(struct logs *logs, enum log_id log, enum pool_claim claim);
+/* Nothing more is appended to the log's open segment, if it has one. */
+void logs_close_segment(struct logs *logs, enum log_id log);
+
+/* Makes sure that logs_append() has room. False if the pool has no segment to give. */
+static inline bool logs_reserve(struct logs *logs, enum log_id log, uint32_t size,
+                                enum pool_claim claim)
+{
+    const struct segment *open = logs->open[log];
+    return (open && open->end + size <= segment_size(logs)) || logs_open_segment(logs, log, claim);
+}
+
+static inline void logs_note_expiry(struct logs *logs, struct segment *segment, cache_time expiry)
+{
+    if (expiry != EXPIRY_NEVER && expiry < segment->expiry_due) {
+        segment->expiry_due = expiry;
+        logs->expiry_due = smaller(logs->expiry_due, expiry);
+    }
+}
+
+static inline struct record *logs_append(struct logs *logs, enum log_id log, uint32_t size,
+                                         int64_t weight, cache_time expiry)
+{
+    struct segment *segment = logs->open[log];
+    struct record *record = segment_record(segment, segment->end);
+    segment->end += size;
+    /* Taking a partition waits for all earlier stores, so the next ones must not miss. */
+    for (uint32_t at = 0; at < size && at < APPEND_AHEAD; at += CACHE_LINE) {
+        __builtin_prefetch(segment->bytes + segment->end + APPEND_AHEAD - at, 1);
+    }
+    count_add(&logs->weight[log], weight);
+    logs_note_expiry(logs, segment, expiry);
+    return record;
+}
+
+void logs_rebin(struct logs *logs, struct segment *segment);
+
+static inline unsigned segment_due_bin(const struct logs *logs, const struct segment *segment)
+{
+    unsigned bin = smaller((segment->holes * HOLE_BINS) >> logs->shift, HOLE_BINS - 1);
+    return segment == logs->open[segment->log] ? 0 : bin;
+}
+
+/* Notes that `size` bytes of the segment died, with their weight; or came alive, if negative. */
+static inline void logs_count_hole(struct logs *logs, struct segment *segment, int32_t size,
+                                   int64_t weight)
+{
+    count_add(&logs->weight[segment->log], -weight);
+    segment->holes += size;
+    if (segment_due_bin(logs, segment) != segment->bin) {
+        logs_rebin(logs, segment);
+    }
+}
+
+/* Turns a live record into a hole. */
+static inline void logs_kill(struct logs *logs, struct record *record)
+{
+    record_mark(record, SHAPE_DEAD);
+    logs_count_hole(logs, segment_of(logs, record), record_size(record), record_weight(record));
+}
+
+/* Any thread. 0 if no segment has holes worth counting. */
+static inline unsigned logs_emptiest_bin(const struct logs *logs)
+{
+    return log2_floor(atomic_load_explicit(&logs->filled_bins, memory_order_relaxed) | 1);
+}
+
+/* A segment from the bin with the most holes. One must exist. */
+struct segment *logs_emptiest(const struct logs *logs);
+/* How long ago, on the partition's clock, the log's oldest record was appended; -1 if none. */
+int64_t logs_age(const struct logs *logs, enum log_id log);
+/* Retires a segment that holds nothing live. */
+void logs_release(struct logs *logs, struct segment *segment);
+
+/* Moves every segment to `flushed` at once, from where they are released in order. */
+void logs_flush(struct logs *logs);
+void logs_release_flushed(struct logs *logs);

@@ -1,0 +1,35 @@
+/*
+ * A large value: a run of its own with a reference count. While it is stored, the cache holds one
+ * reference, which the pool drops an epoch after the item is removed.
+ */
+#pragma once
+
+#include "core/cache.h"
+#include "core/memory/pool.h"
+
+struct blob {
+    struct retired retired; /* says where the blob lies and how much it takes, from the start */
+    struct pool *pool;
+    _Atomic uint32_t references;
+    uint32_t len;
+    bool was_stored;
+    char bytes[];
+};
+
+static inline size_t blob_size(const struct blob *blob)
+{
+    return blob->retired.size;
+}
+
+size_t blob_size_for(const struct pool *pool, uint32_t len);
+/* NULL if the pool has no room now. */
+struct blob *blob_allocate(struct pool *pool, uint32_t len);
+/* Each at most once in a blob's life, by the holder of its key's partition. */
+void blob_store(struct blob *blob);
+void blob_unstore(struct blob *blob);
+
+/* Whether anyone but the cache holds a reference, so that eviction would free nothing. */
+static inline bool blob_pinned(const struct blob *blob)
+{
+    return atomic_load_explicit(&blob->references, memory_order_relaxed) > 1;
+}

@@ -1,0 +1,64 @@
+/*
+ * A reserved range of addresses, handed out in runs of equal units.
+ *
+ * A free run is warm (resident, so reuse costs no page fault) or cold (given back to the kernel).
+ * Knowing which is what lets the pool bound RSS exactly. Cold runs are whole pages, so where a unit
+ * is less than a page, the ends of a warm run cannot turn cold: those are its slivers. The pool's
+ * lock guards every heap.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "core/memory/region.h"
+
+enum {
+    HEAP_BINS = 256
+};
+
+enum run_state {
+    RUN_WARM,
+    RUN_COLD,
+    RUN_TAKEN
+};
+
+struct heap {
+    struct region memory;
+    struct region runs;        /* by unit; valid at the first and last unit of each run */
+    struct region descriptors; /* by unit, for the heap's user */
+    size_t descriptor_size;
+    unsigned unit_shift;
+    uint32_t page_units; /* at least 1 */
+    uint32_t units;
+    uint32_t frontier;                   /* units from here on were never used */
+    size_t free_bytes[RUN_TAKEN];        /* by state */
+    size_t sliver_bytes;                 /* of the warm ones */
+    uint32_t bins[RUN_TAKEN][HEAP_BINS]; /* free runs by state and length; 0 ends a list */
+};
+
+bool heap_init(struct heap *heap, size_t size, unsigned unit_shift, size_t descriptor_size);
+void heap_destroy(struct heap *heap);
+
+static inline size_t heap_round(const struct heap *heap, size_t size)
+{
+    size_t unit = (size_t)1 << heap->unit_shift;
+    return (size + unit - 1) & -unit;
+}
+
+static inline size_t heap_trimmable_bytes(const struct heap *heap)
+{
+    return heap->free_bytes[RUN_WARM] - heap->sliver_bytes;
+}
+
+/* Sizes are multiples of the unit. NULL if no warm run is long enough. */
+void *heap_take_warm(struct heap *heap, size_t size);
+/* Up to a page more turns warm. NULL if the kernel will commit no more. */
+void *heap_take_cold(struct heap *heap, size_t size);
+void heap_give(struct heap *heap, void *start, size_t size);
+/* Turns the pages of one warm run, or about `size` bytes of them, cold. Returns how many bytes. */
+size_t heap_trim(struct heap *heap, size_t size);
+
+/* False if the heap is too small or too sparse to be worth a huge page. */
+bool heap_suits_huge(const struct heap *heap);
+/* Takes an aligned HUGE_PAGE of cold memory, or returns NULL. */
+void *heap_take_huge(struct heap *heap);

@@ -1,0 +1,382 @@
+#include "core/memory/pool.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* Bounds on the work done under the lock in one call. */
+enum {
+    TRIM_BYTES_MAX = 2 << 20,
+    TRIM_CALLS_MAX = 32,
+    RECLAIM_MAX = 512
+};
+
+/* Our libraries take more memory than memcached's, yet the same -m must fit the same container. */
+enum {
+    WITHHELD_MAX = 2 << 20
+};
+
+/* At most a ninth of the smallest blob is padding, and the heap's own entries take under 1%. */
+enum {
+    BLOB_UNIT_SHIFT = 11
+};
+
+static int64_t total_used(const struct pool *pool)
+{
+    return count_of(&pool->limit) - count_of(&pool->room) + count_of(&pool->used[USE_RETIRED]);
+}
+
+static void charge(struct pool *pool, enum pool_use use, int64_t size)
+{
+    count_add(&pool->used[use], size);
+    if (use != USE_RETIRED) {
+        count_add(&pool->room, -size);
+    }
+}
+
+/* Brings `spare` and the slivers up to date after a change to any heap. */
+static void recount(struct pool *pool, int64_t change_in_warm)
+{
+    int64_t new_slivers =
+        (int64_t)pool->heaps[HEAP_BLOBS].sliver_bytes - count_of(&pool->used[USE_SLIVERS]);
+    if (new_slivers != 0) {
+        charge(pool, USE_SLIVERS, new_slivers);
+    }
+    count_add(&pool->spare, change_in_warm - new_slivers);
+}
+
+static void give(struct pool *pool, struct heap *heap, void *start, size_t size)
+{
+    heap_give(heap, start, size);
+    recount(pool, size);
+}
+
+bool pool_init(struct pool *pool, const struct pool_shape *shape)
+{
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->running_low, NULL);
+    pool->min_slack = (int64_t)(1 + shape->partitions / 4) << shape->segment_shift;
+    pool->epochs.readers = aligned_alloc(CACHE_LINE, shape->threads * sizeof(struct epoch_reader));
+    pool->heaps = calloc(HEAP_SEGMENTS + shape->segment_heaps, sizeof *pool->heaps);
+    if (!pool->epochs.readers || !pool->heaps) {
+        return false;
+    }
+    pool->epochs.reader_count = shape->threads;
+    for (unsigned i = 0; i < shape->threads; i++) {
+        atomic_init(&pool->epochs.readers[i].seen, EPOCH_OUTSIDE);
+    }
+    pool->heap_count = HEAP_SEGMENTS + shape->segment_heaps;
+    size_t span = shape->segment_heaps * SEGMENT_HEAP_SIZE;
+    /* Twice the addresses, so that gaps between blobs never leave a new one without a place. */
+    bool mapped = heap_init(pool_pages(pool), span, log2_floor(page_size()), 0) &&
+                  heap_init(&pool->heaps[HEAP_BLOBS], 2 * span, BLOB_UNIT_SHIFT, 0);
+    for (unsigned i = HEAP_SEGMENTS; mapped && i < pool->heap_count; i++) {
+        mapped = heap_init(&pool->heaps[i], SEGMENT_HEAP_SIZE, shape->segment_shift,
+                           shape->descriptor_size);
+    }
+    pool_set_limit(pool, shape->limit);
+    return mapped;
+}
+
+void pool_destroy(struct pool *pool)
+{
+    pool_stop_prefaulting(pool);
+    for (unsigned i = 0; i < pool->heap_count; i++) {
+        heap_destroy(&pool->heaps[i]);
+    }
+    free(pool->heaps);
+    free(pool->epochs.readers);
+    pthread_cond_destroy(&pool->running_low);
+    pthread_mutex_destroy(&pool->lock);
+}
+
+size_t pool_largest_limit(const struct pool *pool)
+{
+    return (pool->heap_count - HEAP_SEGMENTS) * (SEGMENT_HEAP_SIZE / 8 * 7);
+}
+
+void pool_set_limit(struct pool *pool, size_t limit)
+{
+    int64_t withheld = smaller(limit / 32, WITHHELD_MAX);
+    limit -= withheld;
+    int64_t segment = (int64_t)1 << pool->heaps[HEAP_SEGMENTS].unit_shift;
+    int64_t reserve = smaller(pool->min_slack + limit / 1024, limit / 8);
+
+    pthread_mutex_lock(&pool->lock);
+    count_add(&pool->room, (int64_t)limit - count_of(&pool->limit));
+    count_set(&pool->limit, limit);
+    count_set(&pool->withheld, withheld);
+    count_set(&pool->reserve, reserve);
+    count_set(&pool->headroom, 2 * reserve + segment);
+    pool->ceiling = larger(pool->ceiling, limit);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+size_t pool_descriptor_bytes(struct pool *pool)
+{
+    size_t bytes = 0;
+    pthread_mutex_lock(&pool->lock);
+    for (unsigned i = HEAP_SEGMENTS; i < pool->heap_count; i++) {
+        bytes += pool->heaps[i].frontier * pool->heaps[i].descriptor_size;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return bytes;
+}
+
+static void reclaim(struct pool *pool)
+{
+    uint64_t oldest = pool->oldest_retired ? epoch_oldest(&pool->epochs) : 0;
+    for (unsigned i = 0; i < RECLAIM_MAX; i++) {
+        if (!pool->oldest_retired || pool->oldest_retired->epoch > oldest) {
+            return;
+        }
+        struct retired retired = *pool->oldest_retired;
+        pool->oldest_retired = retired.next;
+        charge(pool, USE_RETIRED, -(int64_t)retired.size);
+        /* Pairs with blob_release(). */
+        if (retired.references &&
+            atomic_fetch_sub_explicit(retired.references, 1, memory_order_acq_rel) > 1) {
+            charge(pool, USE_ORPHANS, retired.size);
+        } else {
+            give(pool, retired.heap, retired.start, retired.size);
+        }
+    }
+}
+
+/* Releases spare memory until `size` more bytes could be resident. False if not there yet. */
+static bool trim(struct pool *pool, int64_t size)
+{
+    int64_t allowance = TRIM_BYTES_MAX;
+    for (unsigned calls = 0;; calls++) {
+        int64_t spare = count_of(&pool->spare);
+        int64_t excess = smaller(total_used(pool) + spare + size - pool->ceiling, spare);
+        if (excess <= 0 || allowance <= 0 || calls == TRIM_CALLS_MAX) {
+            return excess <= 0;
+        }
+        struct heap *richest = pool->heaps;
+        for (unsigned i = 1; i < pool->heap_count; i++) {
+            if (heap_trimmable_bytes(&pool->heaps[i]) > heap_trimmable_bytes(richest)) {
+                richest = &pool->heaps[i];
+            }
+        }
+        int64_t released = heap_trim(richest, smaller(excess, allowance));
+        recount(pool, -released);
+        allowance -= released;
+    }
+}
+
+/* ---- Huge pages ---- */
+
+/* Near the limit, a huge page would soon be split again. */
+static bool is_plentiful(const struct pool *pool)
+{
+    return total_used(pool) + count_of(&pool->spare) + 2 * HUGE_PAGE <= pool->ceiling;
+}
+
+static bool may_add_huge_page(const struct pool *pool, const struct heap *heap)
+{
+    return is_plentiful(pool) && heap_suits_huge(heap);
+}
+
+/* False if the kernel will commit no more. */
+static bool add_huge_page(struct pool *pool, struct heap *heap)
+{
+    void *start = heap_take_huge(heap);
+    if (start) {
+        charge(pool, USE_SEGMENTS, HUGE_PAGE);
+        pthread_mutex_unlock(&pool->lock);
+        pages_fault_huge(start);
+        pthread_mutex_lock(&pool->lock);
+        charge(pool, USE_SEGMENTS, -HUGE_PAGE);
+        give(pool, heap, start, HUGE_PAGE);
+    }
+    return start;
+}
+
+void pool_preallocate(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    /* All for segments: other uses take their share from these by trimming. */
+    unsigned heaps = pool->heap_count - HEAP_SEGMENTS;
+    for (unsigned i = 0;
+         is_plentiful(pool) && add_huge_page(pool, &pool->heaps[HEAP_SEGMENTS + i % heaps]); i++) {
+    }
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static bool is_running_low(const struct pool *pool, const struct heap *heap)
+{
+    return heap->free_bytes[RUN_WARM] < 2 * HUGE_PAGE && may_add_huge_page(pool, heap);
+}
+
+static struct heap *find_low_heap(const struct pool *pool)
+{
+    for (unsigned i = 0; i < pool->heap_count; i++) {
+        if (is_running_low(pool, &pool->heaps[i])) {
+            return &pool->heaps[i];
+        }
+    }
+    return NULL;
+}
+
+static void *supply(void *argument)
+{
+    struct pool *pool = argument;
+    pthread_setname_np(pthread_self(), "prefault");
+    pthread_mutex_lock(&pool->lock);
+    while (pool->prefaults) {
+        struct heap *heap = find_low_heap(pool);
+        if (!heap || !add_huge_page(pool, heap)) {
+            pthread_cond_wait(&pool->running_low, &pool->lock);
+        }
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+bool pool_start_prefaulting(struct pool *pool)
+{
+    pool->prefaults = true;
+    errno = pthread_create(&pool->supplier, NULL, supply, pool);
+    if (errno != 0) {
+        pool->prefaults = false;
+    }
+    return errno == 0;
+}
+
+void pool_stop_prefaulting(struct pool *pool)
+{
+    if (pool->prefaults) {
+        pthread_mutex_lock(&pool->lock);
+        pool->prefaults = false;
+        pthread_cond_signal(&pool->running_low);
+        pthread_mutex_unlock(&pool->lock);
+        pthread_join(pool->supplier, NULL);
+    }
+}
+
+/* ---- Taking and giving ---- */
+
+static bool may_take(const struct pool *pool, int64_t size, enum pool_claim claim)
+{
+    int64_t kept = claim == CLAIM_CLIENT ? count_of(&pool->reserve) : 0;
+    return total_used(pool) + size + kept <= pool->ceiling ||
+           (claim == CLAIM_CLEANER && !pool->oldest_retired);
+}
+
+static void *take_warm(struct pool *pool, struct heap *heap, size_t size)
+{
+    void *start = heap_take_warm(heap, size);
+    if (start) {
+        recount(pool, -(int64_t)size);
+    }
+    return start;
+}
+
+static void *take_cold(struct pool *pool, struct heap *heap, size_t size)
+{
+    int64_t warm = heap->free_bytes[RUN_WARM];
+    void *start = heap_take_cold(heap, size);
+    recount(pool, (int64_t)heap->free_bytes[RUN_WARM] - warm);
+    if (!start) {
+        /* The cache is as large as the kernel allows, so it must make room as a full one does. */
+        charge(pool, USE_DENIED, larger(count_of(&pool->room) - count_of(&pool->reserve), 0));
+    }
+    return start;
+}
+
+void *pool_take(struct pool *pool, struct heap *heap, size_t size, enum pool_use use,
+                enum pool_claim claim)
+{
+    pthread_mutex_lock(&pool->lock);
+    reclaim(pool);
+    void *start = may_take(pool, size, claim) ? take_warm(pool, heap, size) : NULL;
+    if (!start && size <= HUGE_PAGE / 2 && may_add_huge_page(pool, heap)) {
+        add_huge_page(pool, heap);
+    }
+    if (!start && may_take(pool, size, claim)) {
+        start = take_warm(pool, heap, size);
+        if (!start && trim(pool, size)) {
+            start = take_cold(pool, heap, size);
+        }
+    }
+    if (start) {
+        charge(pool, use, size);
+    }
+    if (is_running_low(pool, heap)) {
+        pthread_cond_signal(&pool->running_low);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return start;
+}
+
+void pool_give(struct pool *pool, struct heap *heap, void *start, size_t size, enum pool_use use)
+{
+    pthread_mutex_lock(&pool->lock);
+    charge(pool, use, -(int64_t)size);
+    give(pool, heap, start, size);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_retire(struct pool *pool, struct retired *retired, enum pool_use use)
+{
+    pthread_mutex_lock(&pool->lock);
+    retired->next = NULL;
+    retired->epoch = epoch_advance(&pool->epochs);
+    *(pool->oldest_retired ? &pool->newest_retired->next : &pool->oldest_retired) = retired;
+    pool->newest_retired = retired;
+    charge(pool, use, -(int64_t)retired->size);
+    charge(pool, USE_RETIRED, retired->size);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_transfer(struct pool *pool, size_t size, enum pool_use from, enum pool_use to)
+{
+    pthread_mutex_lock(&pool->lock);
+    count_add(&pool->used[from], -(int64_t)size);
+    count_add(&pool->used[to], size);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+bool pool_lend(struct pool *pool, size_t size)
+{
+    pthread_mutex_lock(&pool->lock);
+    reclaim(pool);
+    bool lent = may_take(pool, size, CLAIM_CLIENT) && trim(pool, size);
+    if (lent) {
+        charge(pool, USE_LENT, size);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return lent;
+}
+
+void pool_recover(struct pool *pool, size_t size, enum pool_use use)
+{
+    pthread_mutex_lock(&pool->lock);
+    charge(pool, use, -smaller(size, count_of(&pool->used[use])));
+    pthread_mutex_unlock(&pool->lock);
+}
+
+bool pool_maintain(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    reclaim(pool);
+    bool shrinking = count_of(&pool->room) < count_of(&pool->reserve);
+    int64_t needed = shrinking ? total_used(pool) + 2 * count_of(&pool->headroom) : 0;
+    pool->ceiling = larger(count_of(&pool->limit), smaller(pool->ceiling, needed));
+    bool more = !trim(pool, 0) || (pool->oldest_retired &&
+                                   pool->oldest_retired->epoch <= epoch_oldest(&pool->epochs));
+    pthread_mutex_unlock(&pool->lock);
+    return more;
+}
+
+void pool_release_spare(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    reclaim(pool);
+    for (struct heap *heap = pool->heaps; heap < pool->heaps + pool->heap_count; heap++) {
+        while (heap_trimmable_bytes(heap)) {
+            recount(pool, -(int64_t)heap_trim(heap, heap_trimmable_bytes(heap)));
+        }
+    }
+    pthread_mutex_unlock(&pool->lock);
+}

@@ -1,0 +1,135 @@
+/*
+ * The one budget that all partitions draw on. Any thread may call; a mutex guards the heaps, and
+ * is taken once per segment, table or blob.
+ *
+ *   0                                              limit - headroom   limit - reserve   limit
+ *   |------------------ in use ------------------------|-- cleaning runs --|-- upkeep only --|
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "core/memory/epoch.h"
+#include "core/memory/heap.h"
+
+enum pool_use {
+    USE_SEGMENTS,
+    USE_INDEX,
+    USE_GHOST,
+    USE_BLOBS,
+    USE_SLIVERS, /* free, between blobs, but too short to give back: see heap.h */
+    USE_UPLOADS, /* blobs that are not stored yet */
+    USE_ORPHANS, /* blobs that were removed while a reply held them */
+    USE_LENT,    /* left unused, for the cache's user to allocate elsewhere */
+    USE_DENIED,  /* the kernel would not commit it */
+    USE_RETIRED, /* waiting for readers to move on */
+    USE_COUNT,
+};
+
+enum pool_claim {
+    CLAIM_CLIENT, /* leaves the reserve alone */
+    CLAIM_UPKEEP,
+    CLAIM_CLEANER, /* may pass the limit, if waiting would free nothing */
+};
+
+enum heap_id {
+    HEAP_PAGES, /* for tables and ghosts */
+    HEAP_BLOBS,
+    HEAP_SEGMENTS, /* the first of several */
+};
+
+/* Embedded in whatever readers may still see after it is unlinked. */
+struct retired {
+    struct retired *next;
+    uint64_t epoch;
+    struct heap *heap;
+    void *start;
+    size_t size;
+    _Atomic uint32_t *references; /* if set, the memory is kept for as long as others hold one */
+};
+
+struct pool {
+    struct epochs epochs;
+
+    /* Read by every write, changed under the lock. */
+    _Alignas(CACHE_LINE)
+        shared_count room; /* the limit, less all that is neither free nor retired */
+    shared_count limit;
+    shared_count reserve;
+    shared_count headroom;
+
+    _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    shared_count used[USE_COUNT];
+    shared_count spare;
+    shared_count withheld; /* of the limit that was asked for; `limit` is the rest */
+    int64_t ceiling;       /* the limit in force: it follows a lowered limit as memory is freed */
+    int64_t min_slack;     /* the least reserve, which depends on the size and number of segments */
+    struct retired *oldest_retired;
+    struct retired *newest_retired;
+    struct heap *heaps; /* by enum heap_id */
+    unsigned heap_count;
+
+    bool prefaults;
+    pthread_t supplier;
+    pthread_cond_t running_low;
+};
+
+/* A segment heap spans all that a 32-bit reference can reach. */
+#define SEGMENT_HEAP_SIZE ((size_t)16 << 30)
+
+struct pool_shape {
+    size_t limit;
+    unsigned threads;
+    unsigned segment_heaps;
+    unsigned segment_shift;
+    size_t descriptor_size; /* of a segment */
+    unsigned partitions;
+};
+
+/* On failure too, pool_destroy() must follow. */
+bool pool_init(struct pool *pool, const struct pool_shape *shape);
+void pool_destroy(struct pool *pool);
+
+size_t pool_largest_limit(const struct pool *pool);
+void pool_set_limit(struct pool *pool, size_t limit);
+/* Memory that describes segments, and that stays resident whatever the limit. */
+size_t pool_descriptor_bytes(struct pool *pool);
+
+/*
+ * Has a thread make memory resident a few MiB ahead of need. In a virtual machine the first touch
+ * of a huge page can take milliseconds, which a writer should not spend. For the creator's thread.
+ */
+bool pool_start_prefaulting(struct pool *pool);
+void pool_stop_prefaulting(struct pool *pool);
+
+/* Makes nearly all of the limit resident now, in huge pages. */
+void pool_preallocate(struct pool *pool);
+
+static inline struct heap *pool_pages(const struct pool *pool)
+{
+    return &pool->heaps[HEAP_PAGES];
+}
+
+static inline size_t pool_round_to_pages(const struct pool *pool, size_t size)
+{
+    return heap_round(pool_pages(pool), size);
+}
+
+/* Returns memory with any contents, or NULL if there is none to be had now. */
+void *pool_take(struct pool *pool, struct heap *heap, size_t size, enum pool_use use,
+                enum pool_claim claim);
+/* For memory that no reader can see. */
+void pool_give(struct pool *pool, struct heap *heap, void *start, size_t size, enum pool_use use);
+/* For memory that was just unlinked. The caller fills in what to free. */
+void pool_retire(struct pool *pool, struct retired *retired, enum pool_use use);
+void pool_transfer(struct pool *pool, size_t size, enum pool_use from, enum pool_use to);
+
+/* Leaves `size` bytes of the limit unused and not resident. False if they are not free now. */
+bool pool_lend(struct pool *pool, size_t size);
+/* Takes back what was lent, or what the kernel once denied. */
+void pool_recover(struct pool *pool, size_t size, enum pool_use use);
+
+/* Frees what readers have left and trims toward a lowered limit. True if there is more to trim. */
+bool pool_maintain(struct pool *pool);
+/* Hands all free memory back to the kernel, however long that takes. */
+void pool_release_spare(struct pool *pool);

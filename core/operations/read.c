@@ -1,0 +1,49 @@
+/* Lookups, which take no lock. */
+#include "core/engine/partition.h"
+
+uint64_t cache_hash(const struct cache_thread *thread, const char *key, size_t len)
+{
+    return hash_key(&thread->cache->secret, key, len);
+}
+
+unsigned cache_owner(const struct cache_thread *thread, uint64_t hash)
+{
+    return partition_of(thread->cache, hash)->owner;
+}
+
+static inline struct record *look_up(struct cache_thread *thread, const struct key *key,
+                                     struct item *item)
+{
+    const struct partition *partition = partition_of(thread->cache, key->hash);
+    thread_refresh(thread);
+    /* Asked first: the answer must not be newer than the index that is searched. */
+    bool flushed = partition_is_flushed(thread->cache, partition);
+    struct probe probe;
+    struct record *record = index_find(&partition->index, key, &probe);
+    if (!record) {
+        return NULL;
+    }
+    thread_view(thread, record, item);
+    if (flushed || has_expired(item->expiry, thread->now)) {
+        count_add(flushed ? &thread->tally.get_flushed : &thread->tally.get_expired, 1);
+        return NULL;
+    }
+    return record;
+}
+
+bool cache_get(struct cache_thread *thread, const struct key *key, struct item *item)
+{
+    struct record *record = look_up(thread, key, item);
+    if (!record) {
+        *miss_entry(thread, key->hash) = miss_fingerprint(key->hash);
+        return false;
+    }
+    record_count_access(record, thread->now);
+    thread->last_value_len = item->value_len;
+    return true;
+}
+
+bool cache_peek(struct cache_thread *thread, const struct key *key, struct item *item)
+{
+    return look_up(thread, key, item);
+}

@@ -1,0 +1,102 @@
+#include "core/stats.h"
+
+#include "core/engine/engine.h"
+
+/* The sum over all threads of one field of their tallies, given as that field in the first. */
+static uint64_t sum(const struct cache *cache, const shared_count *first)
+{
+    int64_t total = 0;
+    for (unsigned i = 0; i < cache->config.threads; i++) {
+        total += count_of((const shared_count *)((const char *)first + i * sizeof *cache->threads));
+    }
+    /* A removal may be seen before the store that it undoes. */
+    return larger(total, 0);
+}
+
+static void gather_class(const struct cache *cache, unsigned id, struct cache_class_stats *out,
+                         uint64_t all_events[EVENT_COUNT])
+{
+    const struct class_tally *first = &cache->threads[0].tally.classes[id];
+    out->items = sum(cache, &first->items);
+    out->bytes = sum(cache, &first->bytes);
+    out->chunk_size = cache->classes.chunk_sizes[id];
+
+    uint64_t events[EVENT_COUNT];
+    for (unsigned event = 0; event < EVENT_COUNT; event++) {
+        events[event] = sum(cache, &first->events[event]);
+        all_events[event] += events[event];
+    }
+    memcpy(&out->events, events, sizeof events);
+
+    uint64_t latest = 0;
+    for (unsigned i = 0; i < cache->config.threads; i++) {
+        uint64_t eviction = count_of(&cache->threads[i].tally.classes[id].last_eviction);
+        latest = eviction > latest ? eviction : latest;
+    }
+    out->evicted_time = (uint32_t)latest;
+}
+
+static struct cache_memory_stats gather_memory(const struct pool *pool)
+{
+    /* The lock keeps memory that is changing hands from being counted twice. */
+    pthread_mutex_t *lock = (pthread_mutex_t *)&pool->lock;
+    pthread_mutex_lock(lock);
+    struct cache_memory_stats memory = {
+        .limit = count_of(&pool->limit) + count_of(&pool->withheld),
+        .segments = count_of(&pool->used[USE_SEGMENTS]),
+        .index = count_of(&pool->used[USE_INDEX]),
+        .ghost = count_of(&pool->used[USE_GHOST]),
+        .blobs = count_of(&pool->used[USE_BLOBS]) + count_of(&pool->used[USE_SLIVERS]),
+        .uploads = count_of(&pool->used[USE_UPLOADS]) + count_of(&pool->used[USE_ORPHANS]),
+        .lent = count_of(&pool->used[USE_LENT]),
+        .awaiting_epoch = count_of(&pool->used[USE_RETIRED]),
+        .spare = count_of(&pool->spare),
+    };
+    pthread_mutex_unlock(lock);
+    memory.used = memory.segments + memory.index + memory.ghost + memory.blobs + memory.uploads +
+                  memory.lent + memory.awaiting_epoch + memory.spare;
+    return memory;
+}
+
+void cache_stats(const struct cache *cache, struct cache_stats *out)
+{
+    const struct tally *first = &cache->threads[0].tally;
+    *out = (struct cache_stats){
+        .live_bytes = sum(cache, &first->live_bytes),
+        .total_items = sum(cache, &first->total_items),
+        .get_expired = sum(cache, &first->get_expired),
+        .get_flushed = sum(cache, &first->get_flushed),
+        .bytes_appended = sum(cache, &first->bytes_appended),
+        .bytes_relocated = sum(cache, &first->bytes_relocated),
+        .items_relocated = sum(cache, &first->items_relocated),
+        .items_checked = sum(cache, &first->items_checked),
+        .segments_cleaned = sum(cache, &first->segments_cleaned),
+        .ghost_hits = sum(cache, &first->ghost_hits),
+        .retries = sum(cache, &first->retries),
+        .partitions = partition_count(cache),
+        .segment_size = segment_size(&cache->partitions[0].logs),
+        .memory = gather_memory(&cache->pool),
+    };
+    out->bytes = out->live_bytes + count_of(&cache->pool.used[USE_BLOBS]);
+    int64_t age = 0;
+    for (unsigned i = 0; i < partition_count(cache); i++) {
+        out->index_rebuilds += count_of(&cache->partitions[i].index.rebuilds);
+        age = larger(age, count_of(&cache->partitions[i].age));
+    }
+    uint64_t events[EVENT_COUNT] = {0};
+    for (unsigned id = 1; id <= cache->classes.last; id++) {
+        struct cache_class_stats *class = &out->classes[id];
+        gather_class(cache, id, class, events);
+        class->age = class->items ? age : 0;
+        out->items += class->items;
+        out->nominal_bytes += class->bytes;
+    }
+    memcpy(&out->events, events, sizeof events);
+}
+
+void cache_size_histogram(const struct cache *cache, uint64_t counts[CACHE_SIZE_BUCKETS])
+{
+    for (unsigned bucket = 0; bucket < CACHE_SIZE_BUCKETS; bucket++) {
+        counts[bucket] = sum(cache, &cache->threads[0].tally.sizes[bucket]);
+    }
+}

@@ -1,0 +1,103 @@
+#include "core/snapshot/format.h"
+
+#include <endian.h>
+#include <string.h>
+
+static const char magic[8] = {'R', 'I', 'N', 'G', 'S', 'N', 'A', 'P'};
+
+enum {
+    ENTRY_MIN = 18,
+    TRAIT_MARKS = 7,
+    TRAIT_RANK_SHIFT = 3,
+    TRAIT_HAS_FLAGS = 1 << 6,
+    TRAIT_HAS_EXPIRY = 1 << 7,
+};
+_Static_assert(ITEM_FETCHED == 1 && ITEM_STALE == 2 && ITEM_WON == 4, "the format fixes the marks");
+
+static void put(char **out, uint64_t value, size_t width)
+{
+    value = htole64(value);
+    *out = mempcpy(*out, &value, width);
+}
+
+static uint64_t get(const char **in, size_t width)
+{
+    uint64_t value = 0;
+    memcpy(&value, *in, width);
+    *in += width;
+    return le64toh(value);
+}
+
+void snapshot_encode_header(const struct snapshot_header *header, char out[SNAPSHOT_HEADER_SIZE])
+{
+    char *at = mempcpy(out, magic, sizeof magic);
+    put(&at, SNAPSHOT_VERSION, 4);
+    put(&at, header->pending_flush, 4);
+    put(&at, header->last_cas, 8);
+    for (unsigned rank = 0; rank < SNAPSHOT_RANKS; rank++) {
+        put(&at, header->ranks[rank].items, 8);
+        put(&at, header->ranks[rank].bytes, 8);
+    }
+}
+
+const char *snapshot_decode_header(const char *in, size_t len, struct snapshot_header *header)
+{
+    if (len < sizeof magic + 4 || memcmp(in, magic, sizeof magic) != 0) {
+        return "it is not a ringcache snapshot";
+    }
+    in += sizeof magic;
+    if (get(&in, 4) != SNAPSHOT_VERSION) {
+        return "its format is of a newer or unknown version";
+    }
+    if (len < SNAPSHOT_HEADER_SIZE) {
+        return "it is damaged (cut short)";
+    }
+    header->pending_flush = get(&in, 4);
+    header->last_cas = get(&in, 8);
+    for (unsigned rank = 0; rank < SNAPSHOT_RANKS; rank++) {
+        header->ranks[rank].items = get(&in, 8);
+        header->ranks[rank].bytes = get(&in, 8);
+    }
+    return NULL;
+}
+
+size_t snapshot_encode_entry(const struct item *item, unsigned rank, char out[SNAPSHOT_ENTRY_MAX])
+{
+    char *at = out;
+    put(&at,
+        item->marks | rank << TRAIT_RANK_SHIFT | (item->client_flags ? TRAIT_HAS_FLAGS : 0) |
+            (item->expiry ? TRAIT_HAS_EXPIRY : 0),
+        1);
+    put(&at, item->key_len, 1);
+    put(&at, item->value_len, 4);
+    put(&at, item->last_access, 4);
+    put(&at, item->cas, 8);
+    if (item->client_flags) {
+        put(&at, item->client_flags, 4);
+    }
+    if (item->expiry) {
+        put(&at, item->expiry, 4);
+    }
+    return at - out;
+}
+
+size_t snapshot_decode_entry(const char *in, size_t len, struct item *item, unsigned *rank)
+{
+    unsigned traits = len ? get(&in, 1) : 0;
+    size_t size =
+        ENTRY_MIN + (traits & TRAIT_HAS_FLAGS ? 4 : 0) + (traits & TRAIT_HAS_EXPIRY ? 4 : 0);
+    if (len < size) {
+        return 0;
+    }
+    *rank = (traits >> TRAIT_RANK_SHIFT) % SNAPSHOT_RANKS;
+    item->marks = traits & TRAIT_MARKS;
+    item->key_len = get(&in, 1);
+    item->value_len = get(&in, 4);
+    item->last_access = get(&in, 4);
+    item->cas = get(&in, 8);
+    item->client_flags = traits & TRAIT_HAS_FLAGS ? get(&in, 4) : 0;
+    item->expiry = traits & TRAIT_HAS_EXPIRY ? get(&in, 4) : EXPIRY_NEVER;
+    bool valid = item->key_len > 0 && item->key_len <= CACHE_KEY_MAX &&
+                 item->value_len <= SNAPSHOT_VALUE_MAX;
+    return valid ? size : 0;
+}
