@@ -8,35 +8,19 @@ enum {
     CACHE_LINE = 64
 };
 
-typedef _Atomic int64_t shared_count;
+typedef _Atomic int64_t counter;
 
-static inline int64_t count_of(const shared_count *count)
+static inline int64_t counter_read(const counter *number)
 {
-    return atomic_load_explicit(count, memory_order_relaxed);
+    return atomic_load_explicit(number, memory_order_relaxed);
 }
 
-static inline void count_set(shared_count *count, int64_t value)
+static inline void counter_set(counter *number, int64_t value)
 {
-    atomic_store_explicit(count, value, memory_order_relaxed);
+    atomic_store_explicit(number, value, memory_order_relaxed);
 }
 
-static inline void count_add(shared_count *count, int64_t delta)
+static inline void counter_add(counter *number, int64_t delta)
 {
-    count_set(count, count_of(count) + delta);
-}
-
-static inline int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static inline int64_t larger(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
-/* `value` is not 0. */
-static inline unsigned log2_floor(uint64_t value)
-{
-    return 63 - __builtin_clzll(value);
+    counter_set(number, counter_read(number) + delta);
 }

@@ -1,5 +1,7 @@
 #include "core/engine/classes.h"
 
+#include "core/base/arithmetic.h"
+
 /* What memcached adds to a key and a value, and its largest chunk. */
 enum {
     STOCK_HEADER = 48,

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "core/counter.h"
+#include "core/base/arithmetic.h"
 #include "core/stats.h"
 
 enum {

@@ -1,5 +1,6 @@
 #include "core/engine/cleaner.h"
 
+#include "core/base/arithmetic.h"
 #include "core/engine/batch.h"
 #include "core/engine/partition.h"
 
@@ -31,22 +32,22 @@ static unsigned emptiest_bin(const struct partition *partition)
 /* Whether the cleaner has lately been all round the blind log, and could evict none of it. */
 static bool is_sheltered(const struct cache *cache, const struct partition *partition)
 {
-    return count_of(&partition->sheltered_in) == 1 + (int64_t)stay_period(&cache->stay);
+    return counter_read(&partition->sheltered_in) == 1 + (int64_t)stay_period(&cache->stay);
 }
 
 static int64_t evictable_weight(const struct cache *cache, const struct partition *partition)
 {
     const struct logs *logs = &partition->logs;
     return logs_weight(logs) -
-           (is_sheltered(cache, partition) ? count_of(&logs->weight[LOG_BLIND]) : 0);
+           (is_sheltered(cache, partition) ? counter_read(&logs->weight[LOG_BLIND]) : 0);
 }
 
 /* Memory that compacting cannot free, items aside. */
 static int64_t overhead(const struct cache *cache)
 {
     const struct pool *pool = &cache->pool;
-    return count_of(&pool->limit) - count_of(&pool->room) - count_of(&pool->used[USE_SEGMENTS]) -
-           count_of(&pool->used[USE_BLOBS]);
+    return counter_read(&pool->limit) - counter_read(&pool->room) -
+           counter_read(&pool->used[USE_SEGMENTS]) - counter_read(&pool->used[USE_BLOBS]);
 }
 
 /*
@@ -77,7 +78,7 @@ static struct plan make_plan(const struct cache *cache, struct partition *held)
     }
 
     bool crowded =
-        cache->config.evict && live > count_of(&cache->pool.limit) / 100 * CROWDED_PERCENT;
+        cache->config.evict && live > counter_read(&cache->pool.limit) / 100 * CROWDED_PERCENT;
     unsigned worthwhile = crowded ? WORTHWHILE_BIN_IF_CROWDED : 1;
     unsigned best = emptiest_bin(emptiest);
     if (best >= worthwhile) {
@@ -100,7 +101,7 @@ static void choose_victim(const struct cache *cache, struct partition *partition
     struct logs *logs = &partition->logs;
     bool early = task == TASK_EVICT_EARLY;
     bool spare_blind = !early && is_sheltered(cache, partition);
-    int64_t weight = logs_weight(logs) - (spare_blind ? count_of(&logs->weight[LOG_BLIND]) : 0);
+    int64_t weight = logs_weight(logs) - (spare_blind ? counter_read(&logs->weight[LOG_BLIND]) : 0);
     if (task == TASK_COMPACT && emptiest_bin(partition) > 0) {
         partition->cleaning =
             (struct cleaning){.victim = logs_emptiest(logs), .allowance = INT64_MAX};
@@ -129,8 +130,8 @@ static void relocate(struct cache_thread *thread, struct partition *partition,
     atomic_init(&copy->shape, record_shape(old) & ~SHAPE_YOUNG);
     probe_set_reference(&entry->probe, index_reference(&partition->index, copy));
     logs_kill(&partition->logs, old);
-    count_add(&thread->tally.bytes_relocated, size);
-    count_add(&thread->tally.items_relocated, 1);
+    counter_add(&thread->tally.bytes_relocated, size);
+    counter_add(&thread->tally.items_relocated, 1);
 }
 
 /* Whether a record at the evicting end of the blind log must go round again. */
@@ -146,9 +147,9 @@ static bool is_spared(const struct cache *cache, struct partition *partition,
         logs_close_segment(logs, LOG_BLIND); /* or the cleaner would chase its own copies */
     }
     partition->spared += record_weight(record);
-    if (partition->spared >= count_of(&logs->weight[LOG_BLIND])) {
+    if (partition->spared >= counter_read(&logs->weight[LOG_BLIND])) {
         partition->spared = 0;
-        count_set(&partition->sheltered_in, 1 + stay_period(&cache->stay));
+        counter_set(&partition->sheltered_in, 1 + stay_period(&cache->stay));
     }
     return true;
 }
@@ -215,7 +216,7 @@ static bool clean_batch(struct cache_thread *thread, struct partition *partition
     victim->start = offset;
     if (victim->start == victim->end) {
         partition_release_segment(partition, victim);
-        count_add(&thread->tally.segments_cleaned, 1);
+        counter_add(&thread->tally.segments_cleaned, 1);
     } else if (cleaning->allowance <= 0) {
         logs_rebin(&partition->logs, victim);
         cleaning->victim = NULL;
@@ -277,7 +278,7 @@ bool cleaner_make_room(struct cache_thread *thread, struct partition *held, int6
 {
     bool stepped = true;
     for (unsigned i = 0; stepped && i < STEPS_PER_SLICE; i++) {
-        if (count_of(&thread->cache->pool.room) >= room) {
+        if (counter_read(&thread->cache->pool.room) >= room) {
             break;
         }
         stepped = step(thread, held);

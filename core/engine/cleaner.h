@@ -18,19 +18,19 @@ void cleaner_keep_pace(struct cache_thread *thread, struct partition *held);
 /* The room that the cleaner works toward. */
 static inline int64_t cleaner_goal(const struct cache *cache)
 {
-    return count_of(&cache->pool.headroom) + count_of(&cache->demand) +
-           count_of(&cache->kept_for_overwrites);
+    return counter_read(&cache->pool.headroom) + counter_read(&cache->demand) +
+           counter_read(&cache->kept_for_overwrites);
 }
 
 static inline bool cleaner_is_needed(const struct cache *cache)
 {
-    return count_of(&cache->pool.room) < cleaner_goal(cache);
+    return counter_read(&cache->pool.room) < cleaner_goal(cache);
 }
 
 /* Below this room, the next write might find no segment. */
 static inline int64_t cleaner_least_room(const struct cache *cache)
 {
-    return cleaner_goal(cache) - count_of(&cache->pool.reserve);
+    return cleaner_goal(cache) - counter_read(&cache->pool.reserve);
 }
 
 /* What was flushed, or is mostly holes, is cheaper to reuse than new memory is to fault in. */

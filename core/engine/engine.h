@@ -38,10 +38,10 @@ struct partition {
     struct cleaning cleaning;
     struct sweep sweep;
     struct policy policy;
-    int64_t spared;            /* weight of blind items in a row whose stay has saved them */
-    shared_count sheltered_in; /* 1 + the period in which all of them were found to be so */
-    atomic_bool has_flushed;   /* flushed segments or tables remain; any thread may read it */
-    shared_count age;          /* seconds since the oldest item was used */
+    int64_t spared;          /* weight of blind items in a row whose stay has saved them */
+    counter sheltered_in;    /* 1 + the period in which all of them were found to be so */
+    atomic_bool has_flushed; /* flushed segments or tables remain; any thread may read it */
+    counter age;             /* seconds since the oldest item was used */
 };
 
 #define EVENT_INDEX(name) (offsetof(struct cache_events, name) / sizeof(uint64_t))
@@ -51,14 +51,14 @@ enum {
 
 /* One thread's share of the statistics. A share of a gauge may be negative. */
 struct tally {
-    shared_count live_bytes, total_items, bytes_appended, get_expired, get_flushed, retries;
-    shared_count bytes_relocated, items_relocated, items_checked, segments_cleaned, ghost_hits;
+    counter live_bytes, total_items, bytes_appended, get_expired, get_flushed, retries;
+    counter bytes_relocated, items_relocated, items_checked, segments_cleaned, ghost_hits;
     struct class_tally {
-        shared_count items, bytes;
-        shared_count last_eviction; /* when << 32 | how long the victim had gone unused */
-        shared_count events[EVENT_COUNT];
+        counter items, bytes;
+        counter last_eviction; /* when << 32 | how long the victim had gone unused */
+        counter events[EVENT_COUNT];
     } classes[CACHE_CLASS_COUNT];
-    shared_count sizes[CACHE_SIZE_BUCKETS];
+    counter sizes[CACHE_SIZE_BUCKETS];
 };
 
 struct transaction {
@@ -95,10 +95,10 @@ struct cache {
     unsigned partition_bits;
     _Atomic uint64_t flush; /* the time of a pending flush, or 0, << 32 | the generation */
     uint64_t token_mask;    /* 0 if clients are to see no tokens */
-    shared_count demand;    /* the size of a blob or a loan that is waiting for room */
-    shared_count demand_until;
-    shared_count kept_for_overwrites; /* room, if the cache may not evict */
-    shared_count largest_blob;        /* likewise */
+    counter demand;         /* the size of a blob or a loan that is waiting for room */
+    counter demand_until;
+    counter kept_for_overwrites; /* room, if the cache may not evict */
+    counter largest_blob;        /* likewise */
     struct cache_config config;
     struct cache_thread *threads;
     struct hash_secret secret;

@@ -52,15 +52,15 @@ static void count_departure(struct cache_thread *thread, const struct item *item
     struct class_tally *class = &thread->tally.classes[item->class_id];
     bool unfetched = !(item->marks & ITEM_FETCHED);
     if (why == DEPART_EXPIRED) {
-        count_add(&class->events[EVENT_INDEX(reclaimed)], 1);
-        count_add(&class->events[EVENT_INDEX(expired_unfetched)], unfetched);
+        counter_add(&class->events[EVENT_INDEX(reclaimed)], 1);
+        counter_add(&class->events[EVENT_INDEX(expired_unfetched)], unfetched);
     } else if (why == DEPART_EVICTED) {
-        count_add(&class->events[EVENT_INDEX(evicted)], 1);
-        count_add(&class->events[EVENT_INDEX(evicted_nonzero)], item->expiry != EXPIRY_NEVER);
-        count_add(&class->events[EVENT_INDEX(evicted_unfetched)], unfetched);
-        count_add(&class->events[EVENT_INDEX(evicted_active)], !unfetched && !usage_idle(usage));
-        count_set(&class->last_eviction,
-                  (int64_t)((uint64_t)thread->now << 32 | (thread->now - item->last_access)));
+        counter_add(&class->events[EVENT_INDEX(evicted)], 1);
+        counter_add(&class->events[EVENT_INDEX(evicted_nonzero)], item->expiry != EXPIRY_NEVER);
+        counter_add(&class->events[EVENT_INDEX(evicted_unfetched)], unfetched);
+        counter_add(&class->events[EVENT_INDEX(evicted_active)], !unfetched && !usage_idle(usage));
+        counter_set(&class->last_eviction,
+                    (int64_t)((uint64_t)thread->now << 32 | (thread->now - item->last_access)));
 
         const struct cache_config *config = &thread->cache->config;
         if (config->evicted) {

@@ -47,10 +47,10 @@ static inline void tally_item(struct cache_thread *thread, const struct item *it
 {
     int64_t nominal = item_nominal_size(thread->cache, item);
     struct tally *tally = &thread->tally;
-    count_add(&tally->live_bytes, sign * (int64_t)record_size);
-    count_add(&tally->classes[item->class_id].items, sign);
-    count_add(&tally->classes[item->class_id].bytes, sign * nominal);
-    count_add(&tally->sizes[size_bucket_of(nominal)], sign);
+    counter_add(&tally->live_bytes, sign * (int64_t)record_size);
+    counter_add(&tally->classes[item->class_id].items, sign);
+    counter_add(&tally->classes[item->class_id].bytes, sign * nominal);
+    counter_add(&tally->sizes[size_bucket_of(nominal)], sign);
 }
 
 enum departure {

@@ -1,5 +1,6 @@
 #include "core/engine/room.h"
 
+#include "core/base/arithmetic.h"
 #include "core/engine/cleaner.h"
 
 /* A demand lapses if its asker stops asking. */
@@ -11,9 +12,9 @@ enum cache_status room_refuse(struct cache_thread *thread, int64_t size, int64_t
 {
     struct cache *cache = thread->cache;
     const struct pool *pool = &cache->pool;
-    int64_t coming = count_of(&pool->room) + count_of(&pool->used[USE_ORPHANS]) +
-                     larger(count_of(&pool->used[USE_UPLOADS]) - own, 0);
-    bool hope = coming >= size + count_of(&pool->reserve) || cleaner_has_plan(cache);
+    int64_t coming = counter_read(&pool->room) + counter_read(&pool->used[USE_ORPHANS]) +
+                     larger(counter_read(&pool->used[USE_UPLOADS]) - own, 0);
+    bool hope = coming >= size + counter_read(&pool->reserve) || cleaner_has_plan(cache);
     return hope ? room_retry(thread) : CACHE_NO_MEMORY;
 }
 
@@ -24,12 +25,12 @@ static enum cache_status take_turn(struct cache_thread *thread, int64_t size, in
 {
     struct cache *cache = thread->cache;
     const struct pool *pool = &cache->pool;
-    if (size + own > count_of(&pool->limit) - 2 * count_of(&pool->headroom)) {
+    if (size + own > counter_read(&pool->limit) - 2 * counter_read(&pool->headroom)) {
         return CACHE_NO_MEMORY;
     }
-    int64_t demand = count_of(&cache->demand);
+    int64_t demand = counter_read(&cache->demand);
     bool must_yield = demand > size &&
-                      count_of(&pool->room) < count_of(&pool->reserve) + demand + size &&
+                      counter_read(&pool->room) < counter_read(&pool->reserve) + demand + size &&
                       cleaner_has_plan(cache);
     return must_yield ? room_retry(thread) : CACHE_OK;
 }
@@ -39,12 +40,12 @@ static enum cache_status conclude(struct cache_thread *thread, bool taken, int64
 {
     struct cache *cache = thread->cache;
     enum cache_status status = taken ? CACHE_OK : room_refuse(thread, size, own);
-    int64_t demand = count_of(&cache->demand);
+    int64_t demand = counter_read(&cache->demand);
     if (status == CACHE_RETRY && size >= demand) {
-        count_set(&cache->demand, size);
-        count_set(&cache->demand_until, thread->now + DEMAND_SECONDS);
+        counter_set(&cache->demand, size);
+        counter_set(&cache->demand_until, thread->now + DEMAND_SECONDS);
     } else if (size == demand) {
-        count_set(&cache->demand, 0);
+        counter_set(&cache->demand, 0);
     }
     return status;
 }
@@ -65,21 +66,21 @@ enum cache_status room_take_blob(struct cache_thread *thread, uint32_t len, int6
 void room_make(struct cache_thread *thread, int64_t size)
 {
     const struct cache *cache = thread->cache;
-    int64_t demand = count_of(&cache->demand);
+    int64_t demand = counter_read(&cache->demand);
     cleaner_make_room(thread, NULL,
-                      count_of(&cache->pool.headroom) + size + (demand > size ? demand : 0));
+                      counter_read(&cache->pool.headroom) + size + (demand > size ? demand : 0));
 }
 
 void room_review(struct cache_thread *thread)
 {
     struct cache *cache = thread->cache;
-    if (count_of(&cache->demand_until) < thread->now) {
-        if (count_of(&cache->demand)) {
-            count_set(&cache->demand, 0);
+    if (counter_read(&cache->demand_until) < thread->now) {
+        if (counter_read(&cache->demand)) {
+            counter_set(&cache->demand, 0);
         }
-        if (count_of(&cache->pool.used[USE_DENIED])) {
+        if (counter_read(&cache->pool.used[USE_DENIED])) {
             pool_recover(&cache->pool, CACHE_LIMIT_MAX, USE_DENIED);
-            count_set(&cache->demand_until, thread->now);
+            counter_set(&cache->demand_until, thread->now);
         }
     }
 }
@@ -89,24 +90,24 @@ void room_review(struct cache_thread *thread)
 void room_keep_for_overwrites(struct cache *cache, int64_t blob_size)
 {
     if (!cache->config.evict) {
-        int64_t limit = count_of(&cache->pool.limit);
-        int64_t largest = larger(count_of(&cache->largest_blob), blob_size);
-        count_set(&cache->largest_blob, largest);
-        count_set(&cache->kept_for_overwrites,
-                  larger(limit / (HOLE_BINS * 3 / 4), smaller(largest, limit / 8)));
+        int64_t limit = counter_read(&cache->pool.limit);
+        int64_t largest = larger(counter_read(&cache->largest_blob), blob_size);
+        counter_set(&cache->largest_blob, largest);
+        counter_set(&cache->kept_for_overwrites,
+                    larger(limit / (HOLE_BINS * 3 / 4), smaller(largest, limit / 8)));
     }
 }
 
 enum cache_status room_allow_growth(struct cache_thread *thread, int64_t blob_size)
 {
     struct cache *cache = thread->cache;
-    if (blob_size > count_of(&cache->largest_blob)) {
+    if (blob_size > counter_read(&cache->largest_blob)) {
         room_keep_for_overwrites(cache, blob_size);
     }
     /* Other uploads will be judged when they are stored. */
     const struct pool *pool = &cache->pool;
-    int64_t room = count_of(&pool->room) + count_of(&pool->used[USE_UPLOADS]) - blob_size;
-    if (room >= count_of(&pool->reserve) + count_of(&cache->kept_for_overwrites)) {
+    int64_t room = counter_read(&pool->room) + counter_read(&pool->used[USE_UPLOADS]) - blob_size;
+    if (room >= counter_read(&pool->reserve) + counter_read(&cache->kept_for_overwrites)) {
         return CACHE_OK;
     }
     return cleaner_has_plan(cache) ? room_retry(thread) : CACHE_NO_MEMORY;
@@ -134,9 +135,9 @@ struct cache_room cache_room(const struct cache *cache)
 {
     const struct pool *pool = &cache->pool;
     return (struct cache_room){
-        .limit = count_of(&pool->limit) + count_of(&pool->withheld),
-        .unused = larger(count_of(&pool->room) - cleaner_goal(cache), 0),
-        .lent = count_of(&pool->used[USE_LENT]),
-        .orphans = count_of(&pool->used[USE_ORPHANS]),
+        .limit = counter_read(&pool->limit) + counter_read(&pool->withheld),
+        .unused = larger(counter_read(&pool->room) - cleaner_goal(cache), 0),
+        .lent = counter_read(&pool->used[USE_LENT]),
+        .orphans = counter_read(&pool->used[USE_ORPHANS]),
     };
 }

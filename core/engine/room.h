@@ -5,7 +5,7 @@
 
 static inline enum cache_status room_retry(struct cache_thread *thread)
 {
-    count_add(&thread->tally.retries, 1);
+    counter_add(&thread->tally.retries, 1);
     return CACHE_RETRY;
 }
 

@@ -1,5 +1,6 @@
 #include "core/engine/sweep.h"
 
+#include "core/base/arithmetic.h"
 #include "core/engine/batch.h"
 #include "core/engine/partition.h"
 
@@ -53,7 +54,7 @@ static int sweep_records(struct cache_thread *thread, struct partition *partitio
         partition_remove(thread, partition, entry->record, entry->hash, &entry->probe,
                          DEPART_EXPIRED);
     }
-    count_add(&thread->tally.items_checked, checked);
+    counter_add(&thread->tally.items_checked, checked);
     sweep->spared += checked - (int)batch.count;
     return 1 + checked + REMOVAL_EFFORT * (int)batch.count;
 }

@@ -1,5 +1,7 @@
 #include "core/eviction/ghost.h"
 
+#include "core/base/arithmetic.h"
+
 enum {
     ENTRY_BITS = 16,
     NOTE_BITS = 4,

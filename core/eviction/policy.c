@@ -1,5 +1,7 @@
 #include "core/eviction/policy.h"
 
+#include "core/base/arithmetic.h"
+
 /* Shares of the cache, and times in turnovers. The numbers were fitted by replaying traces. */
 #define FILLED_SHARE_MIN 0.08F
 #define FILLED_SHARE_MAX 0.8F
@@ -78,7 +80,7 @@ static float lap_of(const struct policy *policy, const struct logs *logs, enum l
 
 static float share_in(const struct policy *policy, const struct logs *logs, enum log_id log)
 {
-    return (float)count_of(&logs->weight[log]) / policy->turnover;
+    return (float)counter_read(&logs->weight[log]) / policy->turnover;
 }
 
 static enum log_id choose(const struct policy *policy, const struct logs *logs)

@@ -1,5 +1,7 @@
 #include "core/eviction/stay.h"
 
+#include "core/base/arithmetic.h"
+
 enum {
     RING = STAY_PERIODS + 1,
     /* Stamps come round after four caches of writes. An old one that seems new stays a lap more. */

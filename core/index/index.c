@@ -1,5 +1,7 @@
 #include "core/index/index.h"
 
+#include "core/base/arithmetic.h"
+
 enum {
     TABLE_BLOCKS_MAX = 12, /* about 8,000 keys, which bounds the time that a rebuild takes */
     /* Loads, in percent of the slots. */
@@ -28,7 +30,7 @@ static unsigned blocks_of(const struct table *table)
 
 static bool load_reaches(const struct table *table, unsigned percent)
 {
-    return count_of(&table->entries) * 100 >= table->bucket_count * BUCKET_SLOTS * percent;
+    return counter_read(&table->entries) * 100 >= table->bucket_count * BUCKET_SLOTS * percent;
 }
 
 static unsigned blocks_at(int64_t entries, unsigned percent)
@@ -206,17 +208,17 @@ static bool rebuild(struct index *index, size_t position, unsigned blocks, enum 
         link_table(index, directory, (position & -links) + links / 2, high);
     }
     pool_retire(index->pool, &old->retired, USE_INDEX);
-    count_add(&index->rebuilds, 1);
+    counter_add(&index->rebuilds, 1);
     return true;
 }
 
 /* Nearly doubles while memory is plentiful, but aims at what a full cache of such items needs. */
 static unsigned grown_blocks(const struct index *index, const struct table *table)
 {
-    int64_t limit = count_of(&index->pool->limit);
-    int64_t used = larger(limit - count_of(&index->pool->room), 1);
+    int64_t limit = counter_read(&index->pool->limit);
+    int64_t used = larger(limit - counter_read(&index->pool->room), 1);
     int64_t percent = smaller(limit * 96 / used, 180);
-    return larger(blocks_for(count_of(&table->entries) * percent / 100), blocks_of(table) + 1);
+    return larger(blocks_for(counter_read(&table->entries) * percent / 100), blocks_of(table) + 1);
 }
 
 bool index_prepare_insert(struct index *index, uint64_t hash, struct probe *probe)
@@ -244,11 +246,11 @@ static struct table *next_table(const struct index *index, struct directory *dir
 bool index_shrink(struct index *index)
 {
     struct directory *directory = directory_of(index);
-    bool tight = count_of(&index->pool->room) < 2 * count_of(&index->pool->headroom);
+    bool tight = counter_read(&index->pool->room) < 2 * counter_read(&index->pool->headroom);
     for (unsigned i = 0; directory && i < TABLES_PER_CALL; i++) {
         size_t position = directory->cursor;
         struct table *table = next_table(index, directory);
-        unsigned blocks = blocks_for(count_of(&table->entries) * (tight ? 1 : 2));
+        unsigned blocks = blocks_for(counter_read(&table->entries) * (tight ? 1 : 2));
         if (!load_reaches(table, tight ? LOAD_SHRINK_IF_TIGHT : LOAD_SHRINK) &&
             blocks < blocks_of(table)) {
             return rebuild(index, position, blocks, CLAIM_UPKEEP);
@@ -285,7 +287,7 @@ void index_dismantle(struct index *index)
 static uint64_t range_end(const struct table *table, uint64_t first, int64_t wanted)
 {
     uint64_t span = UINT64_MAX >> table->prefix_bits;
-    int64_t entries = count_of(&table->entries);
+    int64_t entries = counter_read(&table->entries);
     uint64_t width = wanted < entries ? span / entries * wanted : span;
     return width < (first | span) - first ? first + width : first | span;
 }

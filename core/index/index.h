@@ -35,7 +35,7 @@ struct index {
     struct pool *pool;
     unsigned partition_bits;
     struct directory *dropped;
-    shared_count rebuilds;
+    counter rebuilds;
 };
 
 static inline struct record *index_record(const struct index *index, uint32_t reference)

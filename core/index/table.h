@@ -29,7 +29,7 @@ _Static_assert(sizeof(struct bucket) == CACHE_LINE, "a probe reads one cache lin
 
 struct table {
     struct retired retired;
-    shared_count entries;
+    counter entries;
     uint32_t bucket_count;
     uint32_t prefix_bits; /* its keys share this many top bits of their hashes */
     struct bucket buckets[];
@@ -159,7 +159,7 @@ static inline void table_insert(struct probe *probe, uint64_t hash, uint32_t ref
     probe->slot = first_slot(free_slots);
     probe_set_reference(probe, reference);
     set_tag(probe, tag_of(hash));
-    count_add(&probe->table->entries, 1);
+    counter_add(&probe->table->entries, 1);
 }
 
 static inline struct probe table_probe(struct table *table, uint64_t hash)
@@ -175,5 +175,5 @@ static inline void table_remove(const struct probe *found, uint64_t hash)
          probe_advance(&passed)) {
         count_overflow(passed.bucket, hash, -1);
     }
-    count_add(&found->table->entries, -1);
+    counter_add(&found->table->entries, -1);
 }

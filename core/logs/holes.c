@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "core/base/arithmetic.h"
+
 enum {
     /* Each half advances the epoch, which costs every thread a cache miss. */
     HALF_PER_THREAD = 16,

@@ -1,11 +1,13 @@
 #include "core/logs/segment.h"
 
+#include "core/base/arithmetic.h"
+
 static void reset(struct logs *logs)
 {
     for (unsigned log = 0; log < LOG_COUNT; log++) {
         TAILQ_INIT(&logs->queues[log]);
         logs->open[log] = NULL;
-        count_set(&logs->weight[log], 0);
+        counter_set(&logs->weight[log], 0);
     }
     logs->items = 0;
     memset(logs->bins, 0, sizeof logs->bins);

@@ -6,6 +6,7 @@
 
 #include <sys/queue.h>
 
+#include "core/base/arithmetic.h"
 #include "core/logs/record.h"
 
 enum log_id {
@@ -42,7 +43,7 @@ struct logs {
     /* What each write touches comes first. */
     int64_t clock; /* bytes ever admitted under new keys: the time that eviction uses */
     int64_t items;
-    shared_count weight[LOG_COUNT]; /* of live items, blobs included */
+    counter weight[LOG_COUNT]; /* of live items, blobs included */
     struct segment *open[LOG_COUNT];
 
     struct pool *pool;
@@ -77,8 +78,8 @@ static inline struct record *segment_record(const struct segment *segment, uint3
 /* Any thread. */
 static inline int64_t logs_weight(const struct logs *logs)
 {
-    return count_of(&logs->weight[LOG_FILLED]) + count_of(&logs->weight[LOG_BLIND]) +
-           count_of(&logs->weight[LOG_MAIN]);
+    return counter_read(&logs->weight[LOG_FILLED]) + counter_read(&logs->weight[LOG_BLIND]) +
+           counter_read(&logs->weight[LOG_MAIN]);
 }
 
 bool logs_open_segment(struct logs *logs, enum log_id log, enum pool_claim claim);
@@ -111,7 +112,7 @@ static inline struct record *logs_append(struct logs *logs, enum log_id log, uin
     for (uint32_t at = 0; at < size && at < APPEND_AHEAD; at += CACHE_LINE) {
         __builtin_prefetch(segment->bytes + segment->end + APPEND_AHEAD - at, 1);
     }
-    count_add(&logs->weight[log], weight);
+    counter_add(&logs->weight[log], weight);
     logs_note_expiry(logs, segment, expiry);
     return record;
 }
@@ -128,7 +129,7 @@ static inline unsigned segment_due_bin(const struct logs *logs, const struct seg
 static inline void logs_count_hole(struct logs *logs, struct segment *segment, int32_t size,
                                    int64_t weight)
 {
-    count_add(&logs->weight[segment->log], -weight);
+    counter_add(&logs->weight[segment->log], -weight);
     segment->holes += size;
     if (segment_due_bin(logs, segment) != segment->bin) {
         logs_rebin(logs, segment);

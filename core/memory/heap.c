@@ -2,7 +2,7 @@
 
 #include <sanitizer/asan_interface.h>
 
-#include "core/counter.h"
+#include "core/base/arithmetic.h"
 
 struct run {
     uint32_t len;

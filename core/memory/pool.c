@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "core/base/arithmetic.h"
+
 /* Bounds on the work done under the lock in one call. */
 enum {
     TRIM_BYTES_MAX = 2 << 20,
@@ -22,14 +24,15 @@ enum {
 
 static int64_t total_used(const struct pool *pool)
 {
-    return count_of(&pool->limit) - count_of(&pool->room) + count_of(&pool->used[USE_RETIRED]);
+    return counter_read(&pool->limit) - counter_read(&pool->room) +
+           counter_read(&pool->used[USE_RETIRED]);
 }
 
 static void charge(struct pool *pool, enum pool_use use, int64_t size)
 {
-    count_add(&pool->used[use], size);
+    counter_add(&pool->used[use], size);
     if (use != USE_RETIRED) {
-        count_add(&pool->room, -size);
+        counter_add(&pool->room, -size);
     }
 }
 
@@ -37,11 +40,11 @@ static void charge(struct pool *pool, enum pool_use use, int64_t size)
 static void recount(struct pool *pool, int64_t change_in_warm)
 {
     int64_t new_slivers =
-        (int64_t)pool->heaps[HEAP_BLOBS].sliver_bytes - count_of(&pool->used[USE_SLIVERS]);
+        (int64_t)pool->heaps[HEAP_BLOBS].sliver_bytes - counter_read(&pool->used[USE_SLIVERS]);
     if (new_slivers != 0) {
         charge(pool, USE_SLIVERS, new_slivers);
     }
-    count_add(&pool->spare, change_in_warm - new_slivers);
+    counter_add(&pool->spare, change_in_warm - new_slivers);
 }
 
 static void give(struct pool *pool, struct heap *heap, void *start, size_t size)
@@ -102,11 +105,11 @@ void pool_set_limit(struct pool *pool, size_t limit)
     int64_t reserve = smaller(pool->min_slack + limit / 1024, limit / 8);
 
     pthread_mutex_lock(&pool->lock);
-    count_add(&pool->room, (int64_t)limit - count_of(&pool->limit));
-    count_set(&pool->limit, limit);
-    count_set(&pool->withheld, withheld);
-    count_set(&pool->reserve, reserve);
-    count_set(&pool->headroom, 2 * reserve + segment);
+    counter_add(&pool->room, (int64_t)limit - counter_read(&pool->limit));
+    counter_set(&pool->limit, limit);
+    counter_set(&pool->withheld, withheld);
+    counter_set(&pool->reserve, reserve);
+    counter_set(&pool->headroom, 2 * reserve + segment);
     pool->ceiling = larger(pool->ceiling, limit);
     pthread_mutex_unlock(&pool->lock);
 }
@@ -147,7 +150,7 @@ static bool trim(struct pool *pool, int64_t size)
 {
     int64_t allowance = TRIM_BYTES_MAX;
     for (unsigned calls = 0;; calls++) {
-        int64_t spare = count_of(&pool->spare);
+        int64_t spare = counter_read(&pool->spare);
         int64_t excess = smaller(total_used(pool) + spare + size - pool->ceiling, spare);
         if (excess <= 0 || allowance <= 0 || calls == TRIM_CALLS_MAX) {
             return excess <= 0;
@@ -169,7 +172,7 @@ static bool trim(struct pool *pool, int64_t size)
 /* Near the limit, a huge page would soon be split again. */
 static bool is_plentiful(const struct pool *pool)
 {
-    return total_used(pool) + count_of(&pool->spare) + 2 * HUGE_PAGE <= pool->ceiling;
+    return total_used(pool) + counter_read(&pool->spare) + 2 * HUGE_PAGE <= pool->ceiling;
 }
 
 static bool may_add_huge_page(const struct pool *pool, const struct heap *heap)
@@ -258,7 +261,7 @@ void pool_stop_prefaulting(struct pool *pool)
 
 static bool may_take(const struct pool *pool, int64_t size, enum pool_claim claim)
 {
-    int64_t kept = claim == CLAIM_CLIENT ? count_of(&pool->reserve) : 0;
+    int64_t kept = claim == CLAIM_CLIENT ? counter_read(&pool->reserve) : 0;
     return total_used(pool) + size + kept <= pool->ceiling ||
            (claim == CLAIM_CLEANER && !pool->oldest_retired);
 }
@@ -279,7 +282,8 @@ static void *take_cold(struct pool *pool, struct heap *heap, size_t size)
     recount(pool, (int64_t)heap->free_bytes[RUN_WARM] - warm);
     if (!start) {
         /* The cache is as large as the kernel allows, so it must make room as a full one does. */
-        charge(pool, USE_DENIED, larger(count_of(&pool->room) - count_of(&pool->reserve), 0));
+        charge(pool, USE_DENIED,
+               larger(counter_read(&pool->room) - counter_read(&pool->reserve), 0));
     }
     return start;
 }
@@ -332,8 +336,8 @@ void pool_retire(struct pool *pool, struct retired *retired, enum pool_use use)
 void pool_transfer(struct pool *pool, size_t size, enum pool_use from, enum pool_use to)
 {
     pthread_mutex_lock(&pool->lock);
-    count_add(&pool->used[from], -(int64_t)size);
-    count_add(&pool->used[to], size);
+    counter_add(&pool->used[from], -(int64_t)size);
+    counter_add(&pool->used[to], size);
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -352,7 +356,7 @@ bool pool_lend(struct pool *pool, size_t size)
 void pool_recover(struct pool *pool, size_t size, enum pool_use use)
 {
     pthread_mutex_lock(&pool->lock);
-    charge(pool, use, -smaller(size, count_of(&pool->used[use])));
+    charge(pool, use, -smaller(size, counter_read(&pool->used[use])));
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -360,9 +364,9 @@ bool pool_maintain(struct pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
     reclaim(pool);
-    bool shrinking = count_of(&pool->room) < count_of(&pool->reserve);
-    int64_t needed = shrinking ? total_used(pool) + 2 * count_of(&pool->headroom) : 0;
-    pool->ceiling = larger(count_of(&pool->limit), smaller(pool->ceiling, needed));
+    bool shrinking = counter_read(&pool->room) < counter_read(&pool->reserve);
+    int64_t needed = shrinking ? total_used(pool) + 2 * counter_read(&pool->headroom) : 0;
+    pool->ceiling = larger(counter_read(&pool->limit), smaller(pool->ceiling, needed));
     bool more = !trim(pool, 0) || (pool->oldest_retired &&
                                    pool->oldest_retired->epoch <= epoch_oldest(&pool->epochs));
     pthread_mutex_unlock(&pool->lock);

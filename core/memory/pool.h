@@ -52,18 +52,17 @@ struct pool {
     struct epochs epochs;
 
     /* Read by every write, changed under the lock. */
-    _Alignas(CACHE_LINE)
-        shared_count room; /* the limit, less all that is neither free nor retired */
-    shared_count limit;
-    shared_count reserve;
-    shared_count headroom;
+    _Alignas(CACHE_LINE) counter room; /* the limit, less all that is neither free nor retired */
+    counter limit;
+    counter reserve;
+    counter headroom;
 
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
-    shared_count used[USE_COUNT];
-    shared_count spare;
-    shared_count withheld; /* of the limit that was asked for; `limit` is the rest */
-    int64_t ceiling;       /* the limit in force: it follows a lowered limit as memory is freed */
-    int64_t min_slack;     /* the least reserve, which depends on the size and number of segments */
+    counter used[USE_COUNT];
+    counter spare;
+    counter withheld;  /* of the limit that was asked for; `limit` is the rest */
+    int64_t ceiling;   /* the limit in force: it follows a lowered limit as memory is freed */
+    int64_t min_slack; /* the least reserve, which depends on the size and number of segments */
     struct retired *oldest_retired;
     struct retired *newest_retired;
     struct heap *heaps; /* by enum heap_id */

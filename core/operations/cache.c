@@ -3,17 +3,13 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
+#include "core/base/arithmetic.h"
 #include "core/engine/room.h"
 
 enum {
     MIB = 1 << 20,
     LIMIT_MIN = MIB
 };
-
-static unsigned log2_ceiling(uint64_t value)
-{
-    return value <= 1 ? 0 : log2_floor(value - 1) + 1;
-}
 
 /*
  * Small segments waste more at their ends: at 128 KiB, up to a ninth. Large ones waste more while

@@ -1,4 +1,5 @@
 /* The upkeep that each owner does for its partitions when no write does it for them. */
+#include "core/base/arithmetic.h"
 #include "core/engine/cleaner.h"
 #include "core/engine/partition.h"
 #include "core/engine/room.h"
@@ -26,7 +27,7 @@ static void estimate_age(const struct cache_thread *thread, struct partition *pa
             }
         }
     }
-    count_set(&partition->age, age);
+    counter_set(&partition->age, age);
 }
 
 /* Does at most one slice. False if there was nothing to do. */
@@ -72,7 +73,7 @@ bool cache_maintain(struct cache_thread *thread)
     /* Expired items go first, so that live ones are not evicted in their place. */
     bool more = pool_maintain(&cache->pool) || maintain_partitions(thread);
     /* Writers clean the rest of the way, so a cache that only just fits is left whole. */
-    if (!more && (woken || count_of(&cache->pool.room) < cleaner_least_room(cache))) {
+    if (!more && (woken || counter_read(&cache->pool.room) < cleaner_least_room(cache))) {
         more = cleaner_make_room(thread, NULL, cleaner_goal(cache)) && cleaner_is_needed(cache);
     }
     return more;

@@ -3,6 +3,7 @@
  * until its page is found, and only those close together overlap. So addresses are worked out
  * first, and then asked for in loops that do nothing else.
  */
+#include "core/base/arithmetic.h"
 #include "core/engine/engine.h"
 
 enum {

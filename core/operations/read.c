@@ -25,7 +25,7 @@ static inline struct record *look_up(struct cache_thread *thread, const struct k
     }
     thread_view(thread, record, item);
     if (flushed || has_expired(item->expiry, thread->now)) {
-        count_add(flushed ? &thread->tally.get_flushed : &thread->tally.get_expired, 1);
+        counter_add(flushed ? &thread->tally.get_flushed : &thread->tally.get_expired, 1);
         return NULL;
     }
     return record;

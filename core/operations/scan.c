@@ -1,4 +1,5 @@
 /* Walks in hash order, whose cursor is the lowest hash not yet covered. */
+#include "core/base/arithmetic.h"
 #include "core/engine/partition.h"
 
 /* What one slice may do. */
@@ -69,7 +70,7 @@ enum cache_status cache_prune(struct cache_thread *thread, uint64_t *cursor,
 {
     struct prune prune = {thread, partition_of(thread->cache, *cursor), prefix, 0};
     if (!partition_take(thread, prune.partition)) {
-        count_add(&thread->tally.retries, 1);
+        counter_add(&thread->tally.retries, 1);
         return CACHE_RETRY;
     }
     thread_refresh(thread);

@@ -1,13 +1,14 @@
 #include "core/stats.h"
 
+#include "core/base/arithmetic.h"
 #include "core/engine/engine.h"
 
 /* The sum over all threads of one field of their tallies, given as that field in the first. */
-static uint64_t sum(const struct cache *cache, const shared_count *first)
+static uint64_t sum(const struct cache *cache, const counter *first)
 {
     int64_t total = 0;
     for (unsigned i = 0; i < cache->config.threads; i++) {
-        total += count_of((const shared_count *)((const char *)first + i * sizeof *cache->threads));
+        total += counter_read((const counter *)((const char *)first + i * sizeof *cache->threads));
     }
     /* A removal may be seen before the store that it undoes. */
     return larger(total, 0);
@@ -30,7 +31,7 @@ static void gather_class(const struct cache *cache, unsigned id, struct cache_cl
 
     uint64_t latest = 0;
     for (unsigned i = 0; i < cache->config.threads; i++) {
-        uint64_t eviction = count_of(&cache->threads[i].tally.classes[id].last_eviction);
+        uint64_t eviction = counter_read(&cache->threads[i].tally.classes[id].last_eviction);
         latest = eviction > latest ? eviction : latest;
     }
     out->evicted_time = (uint32_t)latest;
@@ -42,15 +43,15 @@ static struct cache_memory_stats gather_memory(const struct pool *pool)
     pthread_mutex_t *lock = (pthread_mutex_t *)&pool->lock;
     pthread_mutex_lock(lock);
     struct cache_memory_stats memory = {
-        .limit = count_of(&pool->limit) + count_of(&pool->withheld),
-        .segments = count_of(&pool->used[USE_SEGMENTS]),
-        .index = count_of(&pool->used[USE_INDEX]),
-        .ghost = count_of(&pool->used[USE_GHOST]),
-        .blobs = count_of(&pool->used[USE_BLOBS]) + count_of(&pool->used[USE_SLIVERS]),
-        .uploads = count_of(&pool->used[USE_UPLOADS]) + count_of(&pool->used[USE_ORPHANS]),
-        .lent = count_of(&pool->used[USE_LENT]),
-        .awaiting_epoch = count_of(&pool->used[USE_RETIRED]),
-        .spare = count_of(&pool->spare),
+        .limit = counter_read(&pool->limit) + counter_read(&pool->withheld),
+        .segments = counter_read(&pool->used[USE_SEGMENTS]),
+        .index = counter_read(&pool->used[USE_INDEX]),
+        .ghost = counter_read(&pool->used[USE_GHOST]),
+        .blobs = counter_read(&pool->used[USE_BLOBS]) + counter_read(&pool->used[USE_SLIVERS]),
+        .uploads = counter_read(&pool->used[USE_UPLOADS]) + counter_read(&pool->used[USE_ORPHANS]),
+        .lent = counter_read(&pool->used[USE_LENT]),
+        .awaiting_epoch = counter_read(&pool->used[USE_RETIRED]),
+        .spare = counter_read(&pool->spare),
     };
     pthread_mutex_unlock(lock);
     memory.used = memory.segments + memory.index + memory.ghost + memory.blobs + memory.uploads +
@@ -77,11 +78,11 @@ void cache_stats(const struct cache *cache, struct cache_stats *out)
         .segment_size = segment_size(&cache->partitions[0].logs),
         .memory = gather_memory(&cache->pool),
     };
-    out->bytes = out->live_bytes + count_of(&cache->pool.used[USE_BLOBS]);
+    out->bytes = out->live_bytes + counter_read(&cache->pool.used[USE_BLOBS]);
     int64_t age = 0;
     for (unsigned i = 0; i < partition_count(cache); i++) {
-        out->index_rebuilds += count_of(&cache->partitions[i].index.rebuilds);
-        age = larger(age, count_of(&cache->partitions[i].age));
+        out->index_rebuilds += counter_read(&cache->partitions[i].index.rebuilds);
+        age = larger(age, counter_read(&cache->partitions[i].age));
     }
     uint64_t events[EVENT_COUNT] = {0};
     for (unsigned id = 1; id <= cache->classes.last; id++) {

@@ -1,4 +1,5 @@
 /* Transactions, and the blobs that they store. */
+#include "core/base/arithmetic.h"
 #include "core/engine/cleaner.h"
 #include "core/engine/partition.h"
 #include "core/engine/room.h"
@@ -10,7 +11,7 @@ static enum cache_status counted(struct cache_thread *thread, enum cache_status 
     if (status == CACHE_NO_MEMORY) {
         const struct classes *classes = &thread->cache->classes;
         uint8_t id = class_of(classes, nominal_size_of(classes, key_len, len, client_flags));
-        count_add(&thread->tally.classes[id].events[EVENT_INDEX(outofmemory)], 1);
+        counter_add(&thread->tally.classes[id].events[EVENT_INDEX(outofmemory)], 1);
     }
     return status;
 }
@@ -72,7 +73,7 @@ enum cache_status cache_begin(struct cache_thread *thread, const struct key *key
     struct transaction *transaction = &thread->transaction;
     struct record *record = index_find(&partition->index, key, &transaction->probe);
     if (record && has_expired(record_expiry(record), thread->now)) {
-        count_add(&thread->tally.get_expired, 1);
+        counter_add(&thread->tally.get_expired, 1);
         partition_remove(thread, partition, record, key->hash, &transaction->probe, DEPART_EXPIRED);
         record = NULL;
     }
@@ -199,9 +200,9 @@ static void count_toward_stays(struct cache_thread *thread, int64_t weight)
     struct cache *cache = thread->cache;
     const struct pool *pool = &cache->pool;
     thread->uncounted_writes += weight;
-    if (thread->uncounted_writes >= count_of(&pool->limit) >> 12) {
-        int64_t capacity = count_of(&pool->limit) - count_of(&pool->used[USE_INDEX]) -
-                           count_of(&pool->used[USE_LENT]);
+    if (thread->uncounted_writes >= counter_read(&pool->limit) >> 12) {
+        int64_t capacity = counter_read(&pool->limit) - counter_read(&pool->used[USE_INDEX]) -
+                           counter_read(&pool->used[USE_LENT]);
         stay_count_writes(&cache->stay, thread->uncounted_writes, capacity,
                           atomic_load_explicit(&cache->last_cas, memory_order_relaxed));
         thread->uncounted_writes = 0;
@@ -254,8 +255,8 @@ static void commit(struct cache_thread *thread, struct record *record, uint32_t 
     transaction->record = record;
     thread_view(thread, record, &transaction->view);
     tally_item(thread, &transaction->view, size, 1);
-    count_add(&thread->tally.total_items, 1);
-    count_add(&thread->tally.bytes_appended, size);
+    counter_add(&thread->tally.total_items, 1);
+    counter_add(&thread->tally.bytes_appended, size);
 }
 
 /* Returns NULL if no hole fits. */
@@ -336,7 +337,7 @@ static enum cache_status store(struct cache_thread *thread, const struct item_dr
     }
     write_record(record, header, transaction->key, draft, cas);
     commit(thread, record, size, draft->blob);
-    count_add(&thread->tally.ghost_hits, placement.remembered);
+    counter_add(&thread->tally.ghost_hits, placement.remembered);
     return CACHE_OK;
 }
 

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/base/arithmetic.h"
 #include "core/engine/cleaner.h"
 #include "core/snapshot/file.h"
 #include "core/snapshot/format.h"
@@ -162,7 +163,7 @@ struct loader {
 static int64_t share_out(struct loader *loader, const struct snapshot_header *header)
 {
     const struct cache *cache = loader->thread->cache;
-    int64_t room = count_of(&cache->pool.limit) - cleaner_goal(cache);
+    int64_t room = counter_read(&cache->pool.limit) - cleaner_goal(cache);
     int64_t items = 0;
     for (int rank = SNAPSHOT_RANKS - 1; rank >= 0; rank--) {
         int64_t needed = header->ranks[rank].bytes + header->ranks[rank].items * ITEM_OVERHEAD;

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "core/base/arithmetic.h"
 #include "core/engine/batch.h"
 #include "core/engine/partition.h"
 #include "core/snapshot/file.h"
