@@ -84,6 +84,8 @@ void cache_prefetch(const struct cache_thread *thread, const uint64_t *hashes, u
 bool cache_get(struct cache_thread *thread, const struct key *key, struct item *item);
 /* The same without counting an access. */
 bool cache_peek(struct cache_thread *thread, const struct key *key, struct item *item);
+/* The value of any view, which lasts as long as the view does. */
+struct value cache_value(const struct item *item);
 
 /* ---- Writing ---- */
 

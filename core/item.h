@@ -37,12 +37,15 @@ enum item_mark {
 };
 
 struct blob;
+struct record;
 
-/* A view of a stored item. Its pointers last until the thread's next lookup or transaction. */
+/*
+ * A view of a stored item: all but its value, which cache_value() gives. Its pointers last until
+ * the thread's next lookup or transaction.
+ */
 struct item {
     const char *key;
-    const char *value;
-    struct blob *blob; /* holds `value` if it is large, else NULL; retain it to keep the value */
+    const struct record *record; /* for the cache's own use */
     uint64_t cas;
     uint32_t value_len;
     uint32_t client_flags;
@@ -53,6 +56,12 @@ struct item {
     uint8_t class_id; /* the slab class memcached would choose: a label for statistics */
 };
 
+/* The `value_len` bytes of an item. */
+struct value {
+    const char *bytes;
+    struct blob *blob; /* holds them if they are many, else NULL; retain it to keep them */
+};
+
 struct item_part {
     const char *bytes;
     uint32_t len;
@@ -60,7 +69,7 @@ struct item_part {
 
 /* An item about to be stored. */
 struct item_draft {
-    struct item_part parts[2]; /* the value is their concatenation; may point into a view */
+    struct item_part parts[2]; /* the value is their concatenation; may be from cache_value() */
     struct blob *blob;         /* if set, the value is this whole blob, which the cache retains */
     uint64_t cas;              /* 0 draws the next token */
     uint32_t client_flags;

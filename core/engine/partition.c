@@ -80,8 +80,9 @@ void partition_remove(struct cache_thread *thread, struct partition *partition,
     partition->logs.items--;
     tally_item(thread, &item, record_size(record), -1);
     count_departure(thread, &item, record_usage(record), why);
-    if (item.blob) {
-        blob_unstore(item.blob);
+    struct blob *blob = record_blob(record);
+    if (blob) {
+        blob_unstore(blob);
     }
 }
 
@@ -112,8 +113,9 @@ static void discard_records(struct cache_thread *thread, struct segment *segment
             thread_view(thread, record, &item);
             tally_item(thread, &item, record_size(record), -1);
             count_departure(thread, &item, record_usage(record), DEPART_EXPIRED);
-            if (item.blob) {
-                blob_unstore(item.blob);
+            struct blob *blob = record_blob(record);
+            if (blob) {
+                blob_unstore(blob);
                 effort -= BLOB_EFFORT;
             }
         }

@@ -173,13 +173,23 @@ static inline unsigned record_stamp(const struct record *record)
     return record_usage(record) & USAGE_WIDE_CAS ? record_shape(record) >> SHAPE_CAS_SHIFT : 0;
 }
 
+/* For the key of a record that has a blob. The pointer is not aligned. */
+static inline struct blob *blob_after(const char *key, uint8_t key_len)
+{
+    void *blob;
+    memcpy(&blob, key + key_len, sizeof blob);
+    return blob;
+}
+
+static inline bool record_has_blob(const struct record *record)
+{
+    return record_usage(record) & USAGE_BLOB;
+}
+
+/* NULL if it has none. */
 static inline struct blob *record_blob(const struct record *record)
 {
-    void *blob = NULL;
-    if (record_usage(record) & USAGE_BLOB) {
-        memcpy(&blob, record_key(record) + record_key_len(record), sizeof blob);
-    }
-    return blob;
+    return record_has_blob(record) ? blob_after(record_key(record), record_key_len(record)) : NULL;
 }
 
 /* All the memory that the item takes, its index slot aside. */
@@ -201,14 +211,9 @@ static inline void record_view(const struct record *record, cache_time now, stru
     item->cas = cas_high << 32 | record->cas_low;
     item->key = (const char *)extension;
     item->key_len = (uint8_t)shape;
-    item->value = item->key + item->key_len;
-    item->value_len = shape_value_len(shape);
-    item->blob = NULL;
-    if (usage & USAGE_BLOB) {
-        item->blob = record_blob(record);
-        item->value = item->blob->bytes;
-        item->value_len = item->blob->len;
-    }
+    item->record = record;
+    item->value_len =
+        usage & USAGE_BLOB ? blob_after(item->key, item->key_len)->len : shape_value_len(shape);
     item->expiry = record_expiry(record);
     item->last_access = usage_last_access(usage, now);
     item->marks = (usage & USAGE_FETCHED ? ITEM_FETCHED : 0) |

@@ -47,3 +47,12 @@ bool cache_peek(struct cache_thread *thread, const struct key *key, struct item 
 {
     return look_up(thread, key, item);
 }
+
+struct value cache_value(const struct item *item)
+{
+    if (record_has_blob(item->record)) {
+        struct blob *blob = blob_after(item->key, item->key_len);
+        return (struct value){blob->bytes, blob};
+    }
+    return (struct value){item->key + item->key_len, NULL};
+}

@@ -232,7 +232,7 @@ static void commit(struct cache_thread *thread, struct record *record, uint32_t 
     struct transaction *transaction = &thread->transaction;
     struct partition *partition = transaction->partition;
     struct record *old = transaction->record;
-    struct blob *old_blob = old ? transaction->view.blob : NULL;
+    struct blob *old_blob = old ? record_blob(old) : NULL;
     uint32_t reference = index_reference(&partition->index, record);
 
     if (blob && blob != old_blob) {
@@ -367,9 +367,9 @@ enum cache_status cache_put(struct cache_thread *thread, const struct item_draft
     *stored = &transaction->view;
 
     /* A blob belongs to one item, though that item may be stored again with it. */
-    bool needs_blob =
-        blob ? blob->was_stored && !(transaction->record && transaction->view.blob == blob)
-             : len >= CACHE_BLOB_MIN;
+    bool needs_blob = blob ? blob->was_stored &&
+                                 !(transaction->record && record_blob(transaction->record) == blob)
+                           : len >= CACHE_BLOB_MIN;
     enum cache_status status = failure_is_injected(thread->cache) ? CACHE_NO_MEMORY
                                : needs_blob ? store_in_new_blob(thread, *draft, len)
                                             : store(thread, draft);

@@ -150,7 +150,8 @@ struct loader {
     uint64_t loaded, expired, left_out;
     unsigned batched;
     struct pending {
-        struct item item;
+        struct item item; /* which has no record yet */
+        struct value value;
         struct key key;
         unsigned rank;
     } batch[BATCH];
@@ -193,8 +194,8 @@ static void store(struct loader *loader, const struct pending *pending)
     struct cache_thread *thread = loader->thread;
     const struct item *item = &pending->item;
     struct item_draft draft = {
-        .parts = {{item->value, item->blob ? 0 : item->value_len}},
-        .blob = item->blob,
+        .parts = {{pending->value.bytes, pending->value.blob ? 0 : item->value_len}},
+        .blob = pending->value.blob,
         .cas = item->cas,
         .client_flags = item->client_flags,
         .expiry = item->expiry,
@@ -232,20 +233,19 @@ static bool load_large(struct loader *loader, struct reader *reader, struct pend
 {
     char key[CACHE_KEY_MAX];
     pending.key.bytes = memcpy(key, pending.key.bytes, pending.key.len);
-    struct item *item = &pending.item;
+    uint32_t len = pending.item.value_len;
     enum cache_status status;
-    while ((status = cache_blob_create(loader->thread, item->value_len, &item->blob)) ==
-           CACHE_RETRY) {
+    while ((status = cache_blob_create(loader->thread, len, &pending.value.blob)) == CACHE_RETRY) {
     }
     if (status != CACHE_OK) {
         loader->left_out++;
-        return transfer(reader, NULL, item->value_len);
+        return transfer(reader, NULL, len);
     }
-    bool whole = transfer(reader, blob_bytes(item->blob), item->value_len);
+    bool whole = transfer(reader, blob_bytes(pending.value.blob), len);
     if (whole) {
         store(loader, &pending);
     }
-    blob_release(item->blob);
+    blob_release(pending.value.blob);
     return whole;
 }
 
@@ -275,7 +275,7 @@ static bool load_item(struct loader *loader, struct reader *reader)
     if (item->value_len > reader->available) {
         return false;
     }
-    item->value = consume(reader, item->value_len);
+    pending.value.bytes = consume(reader, item->value_len);
     loader->batch[loader->batched++] = pending;
     return true;
 }

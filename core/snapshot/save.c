@@ -163,10 +163,12 @@ static bool emit_oldest_segment(struct saver *saver)
         item.last_access = cache_time_shift(item.last_access, saver->options->wall_lead);
         char *entry = space_for(saver, SNAPSHOT_ENTRY_MAX);
         saver->buffered += snapshot_encode_entry(&item, rank, entry);
-        /* A small value follows its key in the record. */
-        emit(saver, item.key, item.key_len + (item.blob ? 0 : item.value_len));
-        if (item.blob) {
-            emit_blob(saver, item.blob);
+        emit(saver, item.key, item.key_len);
+        struct value value = cache_value(&item);
+        if (value.blob) {
+            emit_blob(saver, value.blob);
+        } else {
+            emit(saver, value.bytes, item.value_len);
         }
     }
     logs_release(logs, oldest);

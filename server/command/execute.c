@@ -115,8 +115,9 @@ static void deliver(const struct worker *worker, const struct item *item,
     }
     bool client_has_it = has(request, OPTION_COMPARE) && request->cas == item->cas;
     if (has(request, OPTION_WANT_VALUE) && !client_has_it) {
-        result->value = item->value;
-        operation->blob = item->blob;
+        struct value value = cache_value(item);
+        result->value = value.bytes;
+        operation->blob = value.blob;
     }
 }
 
@@ -225,7 +226,8 @@ static enum outcome prepare_concatenation(const struct transaction *transaction,
     bool append = request->mode == STORE_APPEND;
     *draft = (struct item_draft){.client_flags = current->client_flags, .expiry = current->expiry};
     draft->uploaded = transaction->operation->upload ? added.len : 0;
-    draft->parts[append ? 0 : 1] = (struct item_part){current->value, current->value_len};
+    draft->parts[append ? 0 : 1] =
+        (struct item_part){cache_value(current).bytes, current->value_len};
     draft->parts[append ? 1 : 0] = added;
     return OUTCOME_OK;
 }
@@ -321,8 +323,8 @@ static enum outcome erase(struct transaction *transaction)
     struct item_draft draft = {.client_flags = request->client_flags};
     if (!has(request, OPTION_KEEP_EMPTY)) {
         draft = (struct item_draft){
-            .parts = {{current->value, current->value_len}},
-            .blob = current->blob,
+            .parts = {{cache_value(current).bytes, current->value_len}},
+            .blob = cache_value(current).blob,
             .client_flags = current->client_flags,
             .expiry = current->expiry,
             .marks = current->marks & ITEM_FETCHED,
@@ -348,7 +350,7 @@ enum {
 /* Reads what strtoull() would, and allows anything after white space, as memcached does. */
 static bool read_counter(const struct item *item, uint64_t *number)
 {
-    const char *at = item->value;
+    const char *at = cache_value(item).bytes;
     const char *end = at + item->value_len;
     while (at < end && isspace((unsigned char)*at)) {
         at++;

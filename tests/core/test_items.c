@@ -115,14 +115,30 @@ Test(items, each_size_falls_in_the_bucket_that_covers_it)
     }
 }
 
+static struct blob *blob_of(uint64_t id)
+{
+    struct item item = peek(id);
+    return cache_value(&item).blob;
+}
+
+Test(items, only_a_large_value_has_a_blob)
+{
+    client_set(&client, 0, CACHE_BLOB_MIN - 1, EXPIRY_NEVER);
+    client_set(&client, 1, CACHE_BLOB_MIN, EXPIRY_NEVER);
+    cr_assert(blob_of(0) == NULL && peek(0).value_len == CACHE_BLOB_MIN - 1);
+    struct item large = peek(1);
+    struct value value = cache_value(&large);
+    cr_assert(value.bytes == blob_bytes(value.blob) && large.value_len == CACHE_BLOB_MIN);
+}
+
 Test(items, storing_an_item_again_keeps_its_blob)
 {
     fill(1, 100 * KIB, EXPIRY_NEVER);
-    struct blob *blob = peek(0).blob;
+    struct blob *blob = blob_of(0);
     client_put(&client, 0, &(struct item_draft){.blob = blob, .marks = ITEM_STALE});
-    cr_assert(peek(0).blob == blob && peek(0).marks == ITEM_STALE);
+    cr_assert(blob_of(0) == blob && peek(0).marks == ITEM_STALE);
     client_put(&client, 1, &(struct item_draft){.blob = blob});
-    cr_assert(peek(1).blob != blob && peek(1).value_len == 100 * KIB);
+    cr_assert(blob_of(1) != blob && peek(1).value_len == 100 * KIB);
 }
 
 Test(items, prune_removes_the_matching_keys_only)

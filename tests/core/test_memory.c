@@ -233,11 +233,12 @@ Test(memory, a_blob_outlives_its_item_while_it_is_being_sent)
     client_set(&client, 0, MIB / 2, EXPIRY_NEVER);
     struct item item;
     cr_assert(cache_peek(client.thread, client_key(&client, 0), &item));
-    blob_retain(item.blob);
+    struct blob *blob = cache_value(&item).blob;
+    blob_retain(blob);
     cache_flush(client.thread, client.now);
     client_advance(&client, 1);
     cr_assert_gt(client_stats(&client).memory.uploads, MIB / 2);
-    blob_release(item.blob);
+    blob_release(blob);
     cr_assert_eq(client_stats(&client).memory.uploads, 0);
     client_destroy(&client);
 }

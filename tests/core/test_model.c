@@ -60,7 +60,8 @@ static void check_item(struct model *model, uint64_t id, const struct item *item
         CHECK(item_id(item) == id && item->cas == expected->cas);
         CHECK(item->client_flags == expected->client_flags && item->expiry == expected->expiry);
         CHECK(item->marks == expected->marks && item->value_len == expected->len);
-        CHECK(memcmp(item->value, model->pattern + expected->shift, expected->len) == 0);
+        CHECK(memcmp(cache_value(item).bytes, model->pattern + expected->shift, expected->len) ==
+              0);
     }
 }
 
@@ -104,7 +105,7 @@ static void put(struct model *model, uint64_t id, bool append)
         bool extends = append && item && item->value_len + len <= VALUE_MAX;
         uint32_t kept = extends ? item->value_len : 0;
         shift = extends ? expected->shift : shift;
-        draft.parts[0] = (struct item_part){extends ? item->value : NULL, kept};
+        draft.parts[0] = (struct item_part){extends ? cache_value(item).bytes : NULL, kept};
         draft.parts[1] = (struct item_part){model->pattern + shift + kept, len};
         bool spans_walk = item && expected->spans_walk;
 

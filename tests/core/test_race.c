@@ -41,8 +41,9 @@ static void check_item(void *context, const struct item *item)
 {
     struct racer *racer = context;
     uint64_t id = item_id(item);
-    bool sound = id < COUNTERS || (item->value[0] == (char)(id + item->client_flags) &&
-                                   memcmp(item->value, item->value + 1, item->value_len - 1) == 0);
+    const char *value = cache_value(item).bytes;
+    bool sound = id < COUNTERS || (value[0] == (char)(id + item->client_flags) &&
+                                   memcmp(value, value + 1, item->value_len - 1) == 0);
     if (id < 256) {
         sound &= item->cas >= racer->newest_cas[id];
         racer->newest_cas[id] = item->cas;
@@ -62,12 +63,13 @@ static void read_item(struct racer *racer, uint64_t id)
         return;
     }
     check_item(racer, &item);
-    if (item.blob) {
-        char last = item.value[0];
-        blob_retain(item.blob);
+    struct value value = cache_value(&item);
+    if (value.blob) {
+        char last = value.bytes[0];
+        blob_retain(value.blob);
         client_wait(&racer->client, 0);
-        racer->race->faults += item.value[item.value_len - 1] != last;
-        blob_release(item.blob);
+        racer->race->faults += value.bytes[item.value_len - 1] != last;
+        blob_release(value.blob);
     }
 }
 

@@ -99,7 +99,7 @@ Test(snapshot, version_1_loads)
     struct client client = load(test_config(4 * MIB, 1), 0);
     struct item item;
     cr_assert(peek_named(&client, "plain", &item));
-    cr_assert(item.value_len == 5 && memcmp(item.value, "value", 5) == 0);
+    cr_assert(item.value_len == 5 && memcmp(cache_value(&item).bytes, "value", 5) == 0);
     cr_assert(item.cas == 1 && item.last_access == START_TIME - 5 && !item.marks);
     cr_assert(peek_named(&client, "everything", &item));
     cr_assert(item.cas == 0x0102030405060708 && item.client_flags == 0xdeadbeef);
@@ -149,7 +149,7 @@ Test(snapshot, round_trip_under_other_threads_and_memory)
         wrong += found &&
                  (item.cas != id + 1 || item.expiry != draft.expiry ||
                   item.client_flags != draft.client_flags || item.value_len != draft.parts[0].len ||
-                  memcmp(item.value, pattern + id, item.value_len) != 0);
+                  memcmp(cache_value(&item).bytes, pattern + id, item.value_len) != 0);
     }
     cr_assert_eq(wrong, 0);
     cr_assert_eq(remove_files(), 0);
