@@ -146,7 +146,7 @@ struct cache_room cache_room(const struct cache *cache);
 /* At `when`, which may be now, drops all that was stored until then. Replaces a pending flush. */
 void cache_flush(struct cache_thread *thread, cache_time when);
 
-/* The limits at which the cache, whose shape is fixed, works as one created with them would. */
+/* The limits at which the cache, whose layout is fixed, works as one created with them would. */
 struct cache_limits {
     size_t lowest;
     size_t highest;

@@ -1,6 +1,6 @@
 /*
- * What the cache holds and what it has done. Any thread may take a snapshot at any time; it sums
- * per-thread counters and walks no items. Each field is a gauge or a counter that only rises.
+ * What the cache holds and what it has done. Any thread may ask at any time: that sums per-thread
+ * counters and walks no items. Each field is a gauge or a counter that only rises.
  */
 #pragma once
 

@@ -30,16 +30,16 @@ static unsigned emptiest_bin(const struct partition *partition)
 }
 
 /* Whether the cleaner has lately been all round the blind log, and could evict none of it. */
-static bool is_sheltered(const struct cache *cache, const struct partition *partition)
+static bool all_blind_items_stay(const struct cache *cache, const struct partition *partition)
 {
-    return counter_read(&partition->sheltered_in) == 1 + (int64_t)stay_period(&cache->stay);
+    return counter_read(&partition->all_stay_in) == 1 + (int64_t)stay_period(&cache->stay);
 }
 
 static int64_t evictable_weight(const struct cache *cache, const struct partition *partition)
 {
     const struct logs *logs = &partition->logs;
     return logs_weight(logs) -
-           (is_sheltered(cache, partition) ? counter_read(&logs->weight[LOG_BLIND]) : 0);
+           (all_blind_items_stay(cache, partition) ? counter_read(&logs->weight[LOG_BLIND]) : 0);
 }
 
 /* Memory that compacting cannot free, items aside. */
@@ -58,7 +58,7 @@ static struct plan make_plan(const struct cache *cache, struct partition *held)
 {
     struct partition *emptiest = cache->partitions;
     struct partition *heaviest = cache->partitions;
-    struct partition *richest = NULL;
+    struct partition *most_evictable = NULL;
     int64_t most = 0;
     int64_t live = overhead(cache);
 
@@ -73,7 +73,7 @@ static struct plan make_plan(const struct cache *cache, struct partition *held)
         heaviest =
             logs_weight(&partition->logs) > logs_weight(&heaviest->logs) ? partition : heaviest;
         int64_t evictable = evictable_weight(cache, partition);
-        richest = evictable > most ? partition : richest;
+        most_evictable = evictable > most ? partition : most_evictable;
         most = larger(most, evictable);
     }
 
@@ -88,27 +88,27 @@ static struct plan make_plan(const struct cache *cache, struct partition *held)
     if (!cache->config.evict || logs_weight(&heaviest->logs) == 0) {
         return (struct plan){TASK_NONE, NULL};
     }
-    if (!richest) {
+    if (!most_evictable) {
         return (struct plan){TASK_EVICT_EARLY, heaviest};
     }
     bool here = held && evictable_weight(cache, held) >= most - most / 16;
-    return (struct plan){TASK_EVICT, here ? held : richest};
+    return (struct plan){TASK_EVICT, here ? held : most_evictable};
 }
 
 /* The plan was made without the partition, so it may no longer apply. */
-static void choose_victim(const struct cache *cache, struct partition *partition, enum task task)
+static void choose_segment(const struct cache *cache, struct partition *partition, enum task task)
 {
     struct logs *logs = &partition->logs;
     bool early = task == TASK_EVICT_EARLY;
-    bool spare_blind = !early && is_sheltered(cache, partition);
-    int64_t weight = logs_weight(logs) - (spare_blind ? counter_read(&logs->weight[LOG_BLIND]) : 0);
+    bool skip_blind = !early && all_blind_items_stay(cache, partition);
+    int64_t weight = logs_weight(logs) - (skip_blind ? counter_read(&logs->weight[LOG_BLIND]) : 0);
     if (task == TASK_COMPACT && emptiest_bin(partition) > 0) {
         partition->cleaning =
-            (struct cleaning){.victim = logs_emptiest(logs), .allowance = INT64_MAX};
+            (struct cleaning){.segment = logs_emptiest(logs), .allowance = INT64_MAX};
     } else if ((task == TASK_EVICT || early) && weight > 0) {
-        enum log_id log = policy_choose_log(&partition->policy, logs, spare_blind);
+        enum log_id log = policy_choose_log(&partition->policy, logs, skip_blind);
         partition->cleaning = (struct cleaning){
-            .victim = TAILQ_FIRST(&logs->queues[log]),
+            .segment = TAILQ_FIRST(&logs->queues[log]),
             .evicting = true,
             .ends_stays = early || partition->policy.loading,
             .allowance = segment_size(logs),
@@ -135,32 +135,32 @@ static void relocate(struct cache_thread *thread, struct partition *partition,
 }
 
 /* Whether a record at the evicting end of the blind log must go round again. */
-static bool is_spared(const struct cache *cache, struct partition *partition,
+static bool must_stay(const struct cache *cache, struct partition *partition,
                       const struct record *record)
 {
     struct logs *logs = &partition->logs;
     if (partition->cleaning.ends_stays || !stay_lasts(&cache->stay, record)) {
-        partition->spared = 0;
+        partition->staying = 0;
         return false;
     }
-    if (partition->cleaning.victim == logs->open[LOG_BLIND]) {
+    if (partition->cleaning.segment == logs->open[LOG_BLIND]) {
         logs_close_segment(logs, LOG_BLIND); /* or the cleaner would chase its own copies */
     }
-    partition->spared += record_weight(record);
-    if (partition->spared >= counter_read(&logs->weight[LOG_BLIND])) {
-        partition->spared = 0;
-        counter_set(&partition->sheltered_in, 1 + stay_period(&cache->stay));
+    partition->staying += record_weight(record);
+    if (partition->staying >= counter_read(&logs->weight[LOG_BLIND])) {
+        partition->staying = 0;
+        counter_set(&partition->all_stay_in, 1 + stay_period(&cache->stay));
     }
     return true;
 }
 
 /* Moves or removes one live record. False if it is to move and there is nowhere to put it. */
-static bool settle(struct cache_thread *thread, struct partition *partition,
-                   struct batch_entry *entry)
+static bool move_or_remove(struct cache_thread *thread, struct partition *partition,
+                           struct batch_entry *entry)
 {
     struct cleaning *cleaning = &partition->cleaning;
     struct record *record = entry->record;
-    enum log_id log = cleaning->victim->log;
+    enum log_id log = cleaning->segment->log;
     uint32_t usage = record_usage(record);
     const struct blob *blob = record_blob(record);
 
@@ -172,7 +172,7 @@ static bool settle(struct cache_thread *thread, struct partition *partition,
     if (record_shape(record) & SHAPE_YOUNG) {
         log = LOG_BLIND; /* where it would have gone, had there been no hole */
     } else if (cleaning->evicting &&
-               !(log == LOG_BLIND && is_spared(thread->cache, partition, record))) {
+               !(log == LOG_BLIND && must_stay(thread->cache, partition, record))) {
         if (!(blob && blob_pinned(blob)) &&
             !policy_keeps(&partition->policy, log, entry->hash, record_weight(record), &usage)) {
             partition_remove(thread, partition, record, entry->hash, &entry->probe, DEPART_EVICTED);
@@ -180,48 +180,49 @@ static bool settle(struct cache_thread *thread, struct partition *partition,
         }
         log = LOG_MAIN;
     }
-    if (!logs_reserve(&partition->logs, log, record_size(record), CLAIM_CLEANER)) {
+    if (!logs_ensure_space(&partition->logs, log, record_size(record), PRIORITY_CLEANER)) {
         return false;
     }
     relocate(thread, partition, entry, log, usage);
     return true;
 }
 
-/* Consumes a batch of records from the start of the victim. False if it had to stop short. */
+/* Consumes a batch of records from the start of the segment. False if it had to stop short. */
 static bool clean_batch(struct cache_thread *thread, struct partition *partition)
 {
     struct cleaning *cleaning = &partition->cleaning;
-    struct segment *victim = cleaning->victim;
+    struct segment *segment = cleaning->segment;
     struct batch batch;
     batch.count = 0;
 
-    uint32_t offset = victim->holes == victim->end - victim->start ? victim->end : victim->start;
-    uint32_t stop = smaller(victim->end, offset + BATCH_BYTES);
+    uint32_t offset =
+        segment->holes == segment->end - segment->start ? segment->end : segment->start;
+    uint32_t stop = smaller(segment->end, offset + BATCH_BYTES);
     while (offset < stop && batch.count < BATCH_RECORDS && cleaning->allowance > 0) {
-        struct record *record = segment_next(victim, &offset);
+        struct record *record = segment_next(segment, &offset);
         if (!record_dead(record)) {
             batch_add(&batch, &partition->index, record);
             cleaning->allowance -= record_weight(record);
         }
     }
-    unsigned settled = 0;
-    while (settled < batch.count && settle(thread, partition, &batch.entries[settled])) {
-        settled++;
+    unsigned done = 0;
+    while (done < batch.count && move_or_remove(thread, partition, &batch.entries[done])) {
+        done++;
     }
-    if (settled < batch.count) {
-        offset = (char *)batch.entries[settled].record - victim->bytes;
+    if (done < batch.count) {
+        offset = (char *)batch.entries[done].record - segment->bytes;
     }
 
-    victim->holes -= offset - victim->start;
-    victim->start = offset;
-    if (victim->start == victim->end) {
-        partition_release_segment(partition, victim);
+    segment->holes -= offset - segment->start;
+    segment->start = offset;
+    if (segment->start == segment->end) {
+        partition_release_segment(partition, segment);
         counter_add(&thread->tally.segments_cleaned, 1);
     } else if (cleaning->allowance <= 0) {
-        logs_rebin(&partition->logs, victim);
-        cleaning->victim = NULL;
+        logs_rebin(&partition->logs, segment);
+        cleaning->segment = NULL;
     }
-    return settled == batch.count;
+    return done == batch.count;
 }
 
 static void wake_owner(struct cache *cache, const struct partition *partition)
@@ -233,24 +234,24 @@ static void wake_owner(struct cache *cache, const struct partition *partition)
     }
 }
 
-/* Works in a held partition. False if nothing was done. */
-static bool work(struct cache_thread *thread, struct partition *partition, enum task task)
+/* Takes one step in a held partition. False if nothing was done. */
+static bool work_in(struct cache_thread *thread, struct partition *partition, enum task task)
 {
-    thread_refresh(thread);
+    thread_end_views(thread);
     if (partition_has_flushed(partition)) {
         partition_discard_flushed(thread, partition);
         return true;
     }
-    if (!partition->cleaning.victim) {
-        choose_victim(thread->cache, partition, task);
+    if (!partition->cleaning.segment) {
+        choose_segment(thread->cache, partition, task);
     }
-    return partition->cleaning.victim ? clean_batch(thread, partition) : task == TASK_DISCARD;
+    return partition->cleaning.segment ? clean_batch(thread, partition) : task == TASK_DISCARD;
 }
 
 static bool step(struct cache_thread *thread, struct partition *held)
 {
-    if (held && held->cleaning.victim) {
-        return work(thread, held, TASK_NONE);
+    if (held && held->cleaning.segment) {
+        return work_in(thread, held, TASK_NONE);
     }
     bool resuming = thread->helping && thread->helping != held;
     struct plan plan =
@@ -260,7 +261,7 @@ static bool step(struct cache_thread *thread, struct partition *held)
         return false;
     }
     if (plan.partition == held) {
-        return work(thread, held, plan.task);
+        return work_in(thread, held, plan.task);
     }
     if (!partition_take(thread, plan.partition)) {
         if (!partition_allows(thread, plan.partition)) {
@@ -268,8 +269,8 @@ static bool step(struct cache_thread *thread, struct partition *held)
         }
         return resuming;
     }
-    bool worked = work(thread, plan.partition, plan.task);
-    thread->helping = worked && plan.partition->cleaning.victim ? plan.partition : NULL;
+    bool worked = work_in(thread, plan.partition, plan.task);
+    thread->helping = worked && plan.partition->cleaning.segment ? plan.partition : NULL;
     partition_return(plan.partition);
     return worked || resuming;
 }
@@ -283,7 +284,7 @@ bool cleaner_make_room(struct cache_thread *thread, struct partition *held, int6
         }
         stepped = step(thread, held);
     }
-    thread_refresh(thread);
+    thread_end_views(thread);
     return stepped;
 }
 
@@ -291,7 +292,7 @@ void cleaner_keep_pace(struct cache_thread *thread, struct partition *held)
 {
     const struct cache *cache = thread->cache;
     if (!cleaner_is_needed(cache)) {
-        work(thread, held, TASK_COMPACT);
+        work_in(thread, held, TASK_COMPACT);
     } else if (held->policy.loading || step(thread, held)) {
         cleaner_make_room(thread, held, cleaner_least_room(cache)); /* if small steps fell behind */
     }

@@ -39,8 +39,8 @@ static inline bool cleaner_has_easy_work(const struct partition *held)
     if (partition_has_flushed(held)) {
         return true;
     }
-    return held->cleaning.victim ? !held->cleaning.evicting
-                                 : logs_emptiest_bin(&held->logs) >= HOLE_BINS * 3 / 4;
+    return held->cleaning.segment ? !held->cleaning.evicting
+                                  : logs_emptiest_bin(&held->logs) >= HOLE_BINS * 3 / 4;
 }
 
 /* Whether there is anything that cleaning could free. */

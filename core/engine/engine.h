@@ -11,17 +11,17 @@
 
 /* What the cleaner is doing in a partition, between its steps. */
 struct cleaning {
-    struct segment *victim; /* NULL if nothing */
-    bool evicting;          /* else every live record is kept */
-    bool ends_stays;        /* there is nothing else left to evict */
-    int64_t allowance;      /* weight left to judge before the policy chooses a log again */
+    struct segment *segment; /* NULL if nothing */
+    bool evicting;           /* else every live record is kept */
+    bool ends_stays;         /* there is nothing else left to evict */
+    int64_t allowance;       /* weight left to judge before the policy chooses a log again */
 };
 
 /* A pass over the segments that may hold expired records. */
 struct sweep {
     struct segment *segment; /* NULL between passes */
     uint32_t offset;         /* 0 until the segment is begun */
-    int64_t spared;          /* records checked in vain, which delay the next pass */
+    int64_t vain_checks;     /* of records not yet due; they delay the next pass */
     cache_time not_before;
 };
 
@@ -38,8 +38,8 @@ struct partition {
     struct cleaning cleaning;
     struct sweep sweep;
     struct policy policy;
-    int64_t spared;          /* weight of blind items in a row whose stay has saved them */
-    counter sheltered_in;    /* 1 + the period in which all of them were found to be so */
+    int64_t staying;         /* weight of blind items in a row whose stay has saved them */
+    counter all_stay_in;     /* 1 + the period in which all of them were found to be so */
     atomic_bool has_flushed; /* flushed segments or tables remain; any thread may read it */
     counter age;             /* seconds since the oldest item was used */
 };
@@ -121,7 +121,7 @@ static inline struct partition *partition_of(const struct cache *cache, uint64_t
 }
 
 /* Ends the thread's views, so that what it has itself retired can be reused. */
-static inline void thread_refresh(struct cache_thread *thread)
+static inline void thread_end_views(struct cache_thread *thread)
 {
     if (!thread->keeps_views) {
         epoch_refresh(&thread->cache->pool.epochs, thread->reader);

@@ -39,7 +39,7 @@ void partition_apply_flush(const struct cache *cache, struct partition *partitio
     index_drop(&partition->index);
     logs_flush(&partition->logs);
     holes_forget(&partition->holes, 0, UINT32_MAX);
-    partition->cleaning.victim = NULL;
+    partition->cleaning.segment = NULL;
     partition->sweep = (struct sweep){0};
     note_flushed(partition);
     /* Pairs with partition_is_flushed(): who sees the generation sees the index gone. */
@@ -88,8 +88,8 @@ void partition_remove(struct cache_thread *thread, struct partition *partition,
 
 void partition_release_segment(struct partition *partition, struct segment *segment)
 {
-    if (partition->cleaning.victim == segment) {
-        partition->cleaning.victim = NULL;
+    if (partition->cleaning.segment == segment) {
+        partition->cleaning.segment = NULL;
     }
     if (partition->sweep.segment == segment) {
         sweep_next_segment(partition);

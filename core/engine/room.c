@@ -21,7 +21,7 @@ enum cache_status room_refuse(struct cache_thread *thread, int64_t size, int64_t
 /* ---- Large requests ---- */
 
 /* While one waits, every cleaner works toward its size, and smaller ones leave that room alone. */
-static enum cache_status take_turn(struct cache_thread *thread, int64_t size, int64_t own)
+static enum cache_status check_turn(struct cache_thread *thread, int64_t size, int64_t own)
 {
     struct cache *cache = thread->cache;
     const struct pool *pool = &cache->pool;
@@ -35,8 +35,8 @@ static enum cache_status take_turn(struct cache_thread *thread, int64_t size, in
     return must_yield ? room_retry(thread) : CACHE_OK;
 }
 
-static enum cache_status conclude(struct cache_thread *thread, bool taken, int64_t size,
-                                  int64_t own)
+static enum cache_status update_demand(struct cache_thread *thread, bool taken, int64_t size,
+                                       int64_t own)
 {
     struct cache *cache = thread->cache;
     enum cache_status status = taken ? CACHE_OK : room_refuse(thread, size, own);
@@ -55,12 +55,12 @@ enum cache_status room_take_blob(struct cache_thread *thread, uint32_t len, int6
 {
     struct pool *pool = &thread->cache->pool;
     int64_t size = blob_size_for(pool, len);
-    enum cache_status status = take_turn(thread, size, own);
+    enum cache_status status = check_turn(thread, size, own);
     if (status != CACHE_OK) {
         return status;
     }
     *blob = blob_allocate(pool, len);
-    return conclude(thread, *blob, size, own);
+    return update_demand(thread, *blob, size, own);
 }
 
 void room_make(struct cache_thread *thread, int64_t size)
@@ -119,11 +119,12 @@ enum cache_status cache_borrow(struct cache_thread *thread, size_t size)
 {
     struct cache *cache = thread->cache;
     room_make(thread, size);
-    enum cache_status status = take_turn(thread, size, 0);
+    enum cache_status status = check_turn(thread, size, 0);
     if (status == CACHE_OK && !cache->config.evict && cache_room(cache).unused < size) {
         status = CACHE_NO_MEMORY;
     }
-    return status == CACHE_OK ? conclude(thread, pool_lend(&cache->pool, size), size, 0) : status;
+    return status == CACHE_OK ? update_demand(thread, pool_lend(&cache->pool, size), size, 0)
+                              : status;
 }
 
 void cache_repay(struct cache *cache, size_t size)

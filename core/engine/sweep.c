@@ -8,7 +8,7 @@ enum {
     SLICE_EFFORT = 8192, /* in records looked at */
     REMOVAL_EFFORT = 3,
     /* Bounds the share of a core that passes take when every segment always has something due. */
-    SPARED_PER_SECOND = 1 << 20,
+    VAIN_CHECKS_PER_SECOND = 1 << 20,
 };
 
 static struct segment *first_segment_from(const struct logs *logs, unsigned log)
@@ -55,7 +55,7 @@ static int sweep_records(struct cache_thread *thread, struct partition *partitio
                          DEPART_EXPIRED);
     }
     counter_add(&thread->tally.items_checked, checked);
-    sweep->spared += checked - (int)batch.count;
+    sweep->vain_checks += checked - (int)batch.count;
     return 1 + checked + REMOVAL_EFFORT * (int)batch.count;
 }
 
@@ -97,6 +97,6 @@ bool sweep_slice(struct cache_thread *thread, struct partition *partition)
     }
     const struct cache *cache = thread->cache;
     int64_t owned = larger(partition_count(cache) / cache->config.threads, 1);
-    sweep->not_before = thread->now + sweep->spared * owned / SPARED_PER_SECOND;
+    sweep->not_before = thread->now + sweep->vain_checks * owned / VAIN_CHECKS_PER_SECOND;
     return true;
 }

@@ -24,7 +24,7 @@ void ghost_fit(struct ghost *ghost, struct pool *pool, size_t entries)
     if (size < ghost->size * 2 && size > ghost->size / 3) {
         return;
     }
-    uint64_t *sets = pool_take(pool, pool_pages(pool), size, USE_GHOST, CLAIM_UPKEEP);
+    uint64_t *sets = pool_take(pool, pool_pages(pool), size, USE_GHOST, PRIORITY_UPKEEP);
     if (!sets) {
         return;
     }

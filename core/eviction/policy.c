@@ -7,8 +7,8 @@
 #define FILLED_SHARE_MAX 0.8F
 #define MAIN_SHARE_MIN 0.1F
 #define GHOST_SHARE_MAX 0.015F
-#define BLIND_STAY 0.6F
-#define BLIND_STAY_LONG 0.85F /* while most of the main log goes unread */
+#define BLIND_LAP 0.6F
+#define BLIND_LAP_LONG 0.85F /* while most of the main log goes unread */
 #define LAP_MAX 2.5F
 #define HITS_FORGOTTEN 0.15F /* as a share, in each turnover */
 
@@ -22,7 +22,7 @@
 
 enum {
     COPIES_PER_EVICTION = 8, /* in bytes for each byte */
-    DEBT_MAX = 16 << 20,
+    COPY_DEBT_MAX = 16 << 20,
     BLOB_COPY_COST = 256, /* only its record moves */
     SLOW_IDLE_LEVEL = 3,  /* from here on a level takes a lap and a half */
 };
@@ -65,8 +65,8 @@ struct placement policy_place_fill(struct policy *policy, uint64_t hash)
                       policy->mean_weight);
 
     /* A new set of large items would otherwise keep losing to small ones that nobody reads. */
-    bool sheltered = hits > 0 && policy->returned_share > THRASHING;
-    return (struct placement){sheltered ? LOG_BLIND : LOG_MAIN, smaller(hits + 1, USAGE_HITS_MAX),
+    bool thrashing = hits > 0 && policy->returned_share > THRASHING;
+    return (struct placement){thrashing ? LOG_BLIND : LOG_MAIN, smaller(hits + 1, USAGE_HITS_MAX),
                               true};
 }
 
@@ -75,7 +75,7 @@ struct placement policy_place_fill(struct policy *policy, uint64_t hash)
 /* Negative if the log is empty. */
 static float lap_of(const struct policy *policy, const struct logs *logs, enum log_id log)
 {
-    return (float)logs_age(logs, log) / policy->turnover;
+    return (float)logs_lap(logs, log) / policy->turnover;
 }
 
 static float share_in(const struct policy *policy, const struct logs *logs, enum log_id log)
@@ -88,13 +88,13 @@ static enum log_id choose(const struct policy *policy, const struct logs *logs)
     if (policy->loading && share_in(policy, logs, LOG_BLIND) > 0) {
         return LOG_BLIND;
     }
-    if (lap_of(policy, logs, LOG_MAIN) > LAP_MAX && policy->debt < DEBT_MAX / 2) {
+    if (lap_of(policy, logs, LOG_MAIN) > LAP_MAX && policy->copy_debt < COPY_DEBT_MAX / 2) {
         return LOG_MAIN;
     }
     if (lap_of(policy, logs, LOG_FILLED) > LAP_MAX) {
         return LOG_FILLED;
     }
-    float blind_stay = policy->main_read_share < 0.5F ? BLIND_STAY_LONG : BLIND_STAY;
+    float blind_stay = policy->main_read_share < 0.5F ? BLIND_LAP_LONG : BLIND_LAP;
     if (lap_of(policy, logs, LOG_BLIND) > blind_stay) {
         return LOG_BLIND;
     }
@@ -108,11 +108,11 @@ static enum log_id choose(const struct policy *policy, const struct logs *logs)
     return share_in(policy, logs, LOG_FILLED) > FILLED_SHARE_MIN ? LOG_FILLED : LOG_BLIND;
 }
 
-enum log_id policy_choose_log(struct policy *policy, const struct logs *logs, bool spare_blind)
+enum log_id policy_choose_log(struct policy *policy, const struct logs *logs, bool skip_blind)
 {
     policy->turnover = (float)logs_weight(logs);
     enum log_id log = choose(policy, logs);
-    if (log == LOG_BLIND && spare_blind) {
+    if (log == LOG_BLIND && skip_blind) {
         bool filled = share_in(policy, logs, LOG_FILLED) > share_in(policy, logs, LOG_MAIN);
         log = filled ? LOG_FILLED : LOG_MAIN;
     }
@@ -152,7 +152,7 @@ static uint32_t one_lap_older(struct policy *policy, uint32_t usage)
 
 static void pay_debt(struct policy *policy, int64_t weight)
 {
-    policy->debt = larger(policy->debt - COPIES_PER_EVICTION * weight, 0);
+    policy->copy_debt = larger(policy->copy_debt - COPIES_PER_EVICTION * weight, 0);
 }
 
 static void remember_victim(struct policy *policy, uint64_t hash, float weight, unsigned hits)
@@ -179,12 +179,12 @@ bool policy_keeps(struct policy *policy, enum log_id log, uint64_t hash, int64_t
         policy->mean_weight += ((float)weight - policy->mean_weight) * clamp(pull, 0x1p-8F, 0.25F);
     }
     /* The debt bounds how long writes wait while a run of popular items is copied. */
-    if (policy->debt >= DEBT_MAX || !has_earned_a_lap(policy, *usage, (float)weight)) {
+    if (policy->copy_debt >= COPY_DEBT_MAX || !has_earned_a_lap(policy, *usage, (float)weight)) {
         pay_debt(policy, weight);
         remember_victim(policy, hash, (float)weight, hits);
         return false;
     }
-    policy->debt += weight < CACHE_BLOB_MIN ? weight : BLOB_COPY_COST;
+    policy->copy_debt += weight < CACHE_BLOB_MIN ? weight : BLOB_COPY_COST;
     *usage = one_lap_older(policy, *usage);
     return true;
 }

@@ -13,7 +13,7 @@
 struct policy {
     struct ghost ghost;
     float extra_filled_share; /* what the filled log has earned, beyond its least share */
-    int64_t debt;             /* copying that evictions have not paid for, in bytes */
+    int64_t copy_debt;        /* copying that evictions have not paid for, in bytes */
     uint32_t random;
     bool loading; /* from a snapshot, whose order says little: the unread go first */
 
@@ -37,8 +37,8 @@ struct placement {
 /* For a key that is stored after a miss. */
 struct placement policy_place_fill(struct policy *policy, uint64_t hash);
 
-/* The logs hold something, and so does the one that is chosen. With `spare_blind` it is another. */
-enum log_id policy_choose_log(struct policy *policy, const struct logs *logs, bool spare_blind);
+/* The logs hold something, and so does the one that is chosen. With `skip_blind` it is another. */
+enum log_id policy_choose_log(struct policy *policy, const struct logs *logs, bool skip_blind);
 
 /* Judges the oldest record of a log. If it is to move to the main log, updates `*usage` for it. */
 bool policy_keeps(struct policy *policy, enum log_id log, uint64_t hash, int64_t weight,

@@ -2,7 +2,7 @@
  * A new item's stay: it may not be evicted until over half a cache has been written after it.
  *
  * A record's place in a log does not tell its age, since the cleaner moves records and an
- * overwrite may fill any hole. But tokens are drawn in the order of writing. So writing is divided
+ * overwrite may reuse any hole. But tokens are drawn in the order of writing. So writing is divided
  * into periods, each a 64th of the cache, and the last token of each is noted. Any thread may call.
  */
 #pragma once

@@ -45,11 +45,11 @@ static unsigned blocks_for(int64_t entries)
 }
 
 /* Both kinds of node begin with their `struct retired`. */
-static void *node_create(struct index *index, size_t size, enum pool_claim claim)
+static void *node_create(struct index *index, size_t size, enum pool_priority priority)
 {
     struct heap *heap = pool_pages(index->pool);
     size = pool_round_to_pages(index->pool, size);
-    struct retired *node = pool_take(index->pool, heap, size, USE_INDEX, claim);
+    struct retired *node = pool_take(index->pool, heap, size, USE_INDEX, priority);
     if (node) {
         memset(node, 0, size);
         *node = (struct retired){.heap = heap, .start = node, .size = size};
@@ -63,9 +63,9 @@ static void node_discard(struct index *index, struct retired *node)
 }
 
 static struct table *table_create(struct index *index, unsigned blocks, unsigned prefix_bits,
-                                  enum pool_claim claim)
+                                  enum pool_priority priority)
 {
-    struct table *table = node_create(index, blocks * INDEX_BLOCK, claim);
+    struct table *table = node_create(index, blocks * INDEX_BLOCK, priority);
     if (table) {
         table->bucket_count = blocks * (INDEX_BLOCK / CACHE_LINE) - 1;
         table->prefix_bits = prefix_bits;
@@ -92,7 +92,7 @@ static void link_table(const struct index *index, struct directory *directory, s
 static struct directory *directory_create(struct index *index, unsigned depth)
 {
     size_t size = sizeof(struct directory) + (sizeof(uintptr_t) << depth);
-    struct directory *directory = node_create(index, size, CLAIM_UPKEEP);
+    struct directory *directory = node_create(index, size, PRIORITY_UPKEEP);
     if (directory) {
         directory->depth = depth;
     }
@@ -119,7 +119,7 @@ bool index_start(struct index *index, int64_t entries)
     }
     for (size_t i = 0; i < (size_t)1 << depth; i++) {
         struct table *table = table_create(index, blocks_at(entries >> depth, LOAD_GROW),
-                                           index->partition_bits + depth, CLAIM_CLIENT);
+                                           index->partition_bits + depth, PRIORITY_CLIENT);
         if (!table) {
             while (i-- > 0) {
                 node_discard(index, link_target(link_at(directory, i)));
@@ -179,7 +179,8 @@ static void rehash(const struct index *index, const struct table *old, struct ta
 }
 
 /* Replaces the table that `position` links to with one of `blocks`, or with two of half that. */
-static bool rebuild(struct index *index, size_t position, unsigned blocks, enum pool_claim claim)
+static bool rebuild(struct index *index, size_t position, unsigned blocks,
+                    enum pool_priority priority)
 {
     struct directory *directory = directory_of(index);
     struct table *old = link_target(link_at(directory, position));
@@ -192,8 +193,9 @@ static bool rebuild(struct index *index, size_t position, unsigned blocks, enum 
         position *= 2;
     }
     blocks = split ? (blocks + 1) / 2 : blocks;
-    struct table *low = table_create(index, blocks, old->prefix_bits + split, claim);
-    struct table *high = low && split ? table_create(index, blocks, low->prefix_bits, claim) : low;
+    struct table *low = table_create(index, blocks, old->prefix_bits + split, priority);
+    struct table *high =
+        low && split ? table_create(index, blocks, low->prefix_bits, priority) : low;
     if (!high) {
         if (low) {
             node_discard(index, &low->retired);
@@ -230,7 +232,7 @@ bool index_prepare_insert(struct index *index, uint64_t hash, struct probe *prob
         return true;
     }
     size_t position = top_bits(hash << index->partition_bits, directory_of(index)->depth);
-    rebuild(index, position, grown_blocks(index, probe->table), CLAIM_CLIENT);
+    rebuild(index, position, grown_blocks(index, probe->table), PRIORITY_CLIENT);
     return index_home(index, hash, probe) && !load_reaches(probe->table, LOAD_FULL);
 }
 
@@ -253,7 +255,7 @@ bool index_shrink(struct index *index)
         unsigned blocks = blocks_for(counter_read(&table->entries) * (tight ? 1 : 2));
         if (!load_reaches(table, tight ? LOAD_SHRINK_IF_TIGHT : LOAD_SHRINK) &&
             blocks < blocks_of(table)) {
-            return rebuild(index, position, blocks, CLAIM_UPKEEP);
+            return rebuild(index, position, blocks, PRIORITY_UPKEEP);
         }
     }
     return false;

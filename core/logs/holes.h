@@ -2,7 +2,7 @@
  * Lets a new version of an item take the place of a recently replaced record of the same size.
  *
  * Appending every overwrite would touch ever more memory and leave the cleaner to copy all that
- * lies between the holes. Most overwrites keep their size, so they can fill each other's holes:
+ * lies between the holes. Most overwrites keep their size, so they can reuse each other's holes:
  *
  *   replaced ──► limbo, until no reader can see it ──► shelf, by size ──► reused
  *

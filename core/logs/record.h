@@ -45,7 +45,7 @@ enum {
     SHAPE_STALE = 1 << 22,
     SHAPE_WON = 1 << 23,
     SHAPE_DEAD = 1 << 24,
-    SHAPE_YOUNG = 1 << 25, /* it filled a hole, so it is newer than its place in the log says */
+    SHAPE_YOUNG = 1 << 25, /* it reused a hole, so it is newer than its place in the log says */
     SHAPE_CAS_SHIFT = 26,
     NARROW_CAS_BITS = 38,
     RECORD_STAMP_MAX = 63,
@@ -98,7 +98,7 @@ static inline uint32_t usage_with(uint32_t usage, unsigned hits, unsigned idle)
     return usage | hits << USAGE_HITS_SHIFT | idle << USAGE_IDLE_SHIFT;
 }
 
-/* The stamp wraps after 48 days. One slightly ahead of `now` came from another thread's clock. */
+/* The time wraps after 48 days. One slightly ahead of `now` came from another thread's clock. */
 static inline cache_time usage_last_access(uint32_t usage, cache_time now)
 {
     const uint32_t mask = UINT32_MAX >> USAGE_TIME_SHIFT;

@@ -11,7 +11,7 @@ static void reset(struct logs *logs)
     }
     logs->items = 0;
     memset(logs->bins, 0, sizeof logs->bins);
-    atomic_store_explicit(&logs->filled_bins, 0, memory_order_relaxed);
+    atomic_store_explicit(&logs->bins_in_use, 0, memory_order_relaxed);
     logs->expiry_due = NO_EXPIRY_DUE;
 }
 
@@ -28,17 +28,17 @@ void logs_init(struct logs *logs, struct pool *pool, struct heap *heap)
 
 static void move_to_bin(struct logs *logs, struct segment *segment, unsigned bin)
 {
-    uint32_t filled = atomic_load_explicit(&logs->filled_bins, memory_order_relaxed);
+    uint32_t in_use = atomic_load_explicit(&logs->bins_in_use, memory_order_relaxed);
     if (segment->bin) {
         LIST_REMOVE(segment, in_bin);
-        filled &= ~((uint32_t)LIST_EMPTY(&logs->bins[segment->bin]) << segment->bin);
+        in_use &= ~((uint32_t)LIST_EMPTY(&logs->bins[segment->bin]) << segment->bin);
     }
     if (bin) {
         LIST_INSERT_HEAD(&logs->bins[bin], segment, in_bin);
-        filled |= 1U << bin;
+        in_use |= 1U << bin;
     }
     segment->bin = bin;
-    atomic_store_explicit(&logs->filled_bins, filled, memory_order_relaxed);
+    atomic_store_explicit(&logs->bins_in_use, in_use, memory_order_relaxed);
 }
 
 void logs_rebin(struct logs *logs, struct segment *segment)
@@ -51,14 +51,14 @@ void logs_close_segment(struct logs *logs, enum log_id log)
     struct segment *segment = logs->open[log];
     if (segment) {
         logs->open[log] = NULL;
-        segment->closed = logs->clock;
+        segment->closed = logs->admitted;
         logs_rebin(logs, segment);
     }
 }
 
-bool logs_open_segment(struct logs *logs, enum log_id log, enum pool_claim claim)
+bool logs_open_segment(struct logs *logs, enum log_id log, enum pool_priority priority)
 {
-    void *bytes = pool_take(logs->pool, logs->heap, segment_size(logs), USE_SEGMENTS, claim);
+    void *bytes = pool_take(logs->pool, logs->heap, segment_size(logs), USE_SEGMENTS, priority);
     if (!bytes) {
         return false;
     }
@@ -68,7 +68,7 @@ bool logs_open_segment(struct logs *logs, enum log_id log, enum pool_claim claim
         .expiry_due = NO_EXPIRY_DUE,
         .log = log,
         .bytes = bytes,
-        .opened = logs->clock,
+        .opened = logs->admitted,
         .retired = {.heap = logs->heap, .start = bytes, .size = segment_size(logs)},
     };
     TAILQ_INSERT_TAIL(&logs->queues[log], segment, in_log);
@@ -81,16 +81,16 @@ struct segment *logs_emptiest(const struct logs *logs)
     return LIST_FIRST(&logs->bins[logs_emptiest_bin(logs)]);
 }
 
-int64_t logs_age(const struct logs *logs, enum log_id log)
+int64_t logs_lap(const struct logs *logs, enum log_id log)
 {
     const struct segment *oldest = TAILQ_FIRST(&logs->queues[log]);
     if (!oldest) {
         return -1;
     }
     /* A segment of records that point to blobs can span much time, so interpolate. */
-    int64_t closed = oldest == logs->open[log] ? logs->clock : oldest->closed;
+    int64_t closed = oldest == logs->open[log] ? logs->admitted : oldest->closed;
     int64_t consumed = (closed - oldest->opened) / larger(oldest->end, 1) * oldest->start;
-    return logs->clock - oldest->opened - consumed;
+    return logs->admitted - oldest->opened - consumed;
 }
 
 void logs_release(struct logs *logs, struct segment *segment)

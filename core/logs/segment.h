@@ -31,7 +31,7 @@ struct segment {
     uint8_t log;
     uint8_t bin; /* holes, in 32nds of a segment; 0 while it is open */
     char *bytes;
-    int64_t opened; /* on the partition's clock */
+    int64_t opened; /* in bytes admitted */
     int64_t closed;
     TAILQ_ENTRY(segment) in_log;
     LIST_ENTRY(segment) in_bin;
@@ -41,7 +41,7 @@ TAILQ_HEAD(segment_queue, segment);
 
 struct logs {
     /* What each write touches comes first. */
-    int64_t clock; /* bytes ever admitted under new keys: the time that eviction uses */
+    int64_t admitted; /* bytes ever stored under new keys: the time that eviction uses */
     int64_t items;
     counter weight[LOG_COUNT]; /* of live items, blobs included */
     struct segment *open[LOG_COUNT];
@@ -52,7 +52,7 @@ struct logs {
     char *base;
     unsigned shift;
     cache_time expiry_due;
-    _Atomic uint32_t filled_bins; /* one bit for each; any thread may read it */
+    _Atomic uint32_t bins_in_use; /* one bit for each; any thread may read it */
     struct segment_queue queues[LOG_COUNT];
     struct segment_queue flushed;
     LIST_HEAD(, segment) bins[HOLE_BINS];
@@ -82,16 +82,17 @@ static inline int64_t logs_weight(const struct logs *logs)
            counter_read(&logs->weight[LOG_MAIN]);
 }
 
-bool logs_open_segment(struct logs *logs, enum log_id log, enum pool_claim claim);
+bool logs_open_segment(struct logs *logs, enum log_id log, enum pool_priority priority);
 /* Nothing more is appended to the log's open segment, if it has one. */
 void logs_close_segment(struct logs *logs, enum log_id log);
 
 /* Makes sure that logs_append() has room. False if the pool has no segment to give. */
-static inline bool logs_reserve(struct logs *logs, enum log_id log, uint32_t size,
-                                enum pool_claim claim)
+static inline bool logs_ensure_space(struct logs *logs, enum log_id log, uint32_t size,
+                                     enum pool_priority priority)
 {
     const struct segment *open = logs->open[log];
-    return (open && open->end + size <= segment_size(logs)) || logs_open_segment(logs, log, claim);
+    return (open && open->end + size <= segment_size(logs)) ||
+           logs_open_segment(logs, log, priority);
 }
 
 static inline void logs_note_expiry(struct logs *logs, struct segment *segment, cache_time expiry)
@@ -146,13 +147,13 @@ static inline void logs_kill(struct logs *logs, struct record *record)
 /* Any thread. 0 if no segment has holes worth counting. */
 static inline unsigned logs_emptiest_bin(const struct logs *logs)
 {
-    return log2_floor(atomic_load_explicit(&logs->filled_bins, memory_order_relaxed) | 1);
+    return log2_floor(atomic_load_explicit(&logs->bins_in_use, memory_order_relaxed) | 1);
 }
 
 /* A segment from the bin with the most holes. One must exist. */
 struct segment *logs_emptiest(const struct logs *logs);
-/* How long ago, on the partition's clock, the log's oldest record was appended; -1 if none. */
-int64_t logs_age(const struct logs *logs, enum log_id log);
+/* How long ago, in bytes admitted, the log's oldest record was appended; -1 if none. */
+int64_t logs_lap(const struct logs *logs, enum log_id log);
 /* Retires a segment that holds nothing live. */
 void logs_release(struct logs *logs, struct segment *segment);
 

@@ -9,11 +9,11 @@ struct blob *blob_allocate(struct pool *pool, uint32_t len)
 {
     size_t size = blob_size_for(pool, len);
     struct heap *heap = &pool->heaps[HEAP_BLOBS];
-    struct blob *blob = pool_take(pool, heap, size, USE_UPLOADS, CLAIM_CLIENT);
+    struct blob *blob = pool_take(pool, heap, size, USE_UPLOADS, PRIORITY_CLIENT);
     if (blob) {
-        *blob = (struct blob){.pool = pool, .references = 1, .len = len};
+        *blob = (struct blob){.pool = pool, .refcount = 1, .len = len};
         blob->retired = (struct retired){
-            .heap = heap, .start = blob, .size = size, .references = &blob->references};
+            .heap = heap, .start = blob, .size = size, .refcount = &blob->refcount};
     }
     return blob;
 }
@@ -25,13 +25,13 @@ char *blob_bytes(struct blob *blob)
 
 void blob_retain(struct blob *blob)
 {
-    atomic_fetch_add_explicit(&blob->references, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&blob->refcount, 1, memory_order_relaxed);
 }
 
 void blob_release(struct blob *blob)
 {
     /* Pairs with other releases, and with the pool dropping the cache's reference. */
-    if (atomic_fetch_sub_explicit(&blob->references, 1, memory_order_acq_rel) == 1) {
+    if (atomic_fetch_sub_explicit(&blob->refcount, 1, memory_order_acq_rel) == 1) {
         pool_give(blob->pool, blob->retired.heap, blob, blob_size(blob),
                   blob->was_stored ? USE_ORPHANS : USE_UPLOADS);
     }

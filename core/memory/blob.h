@@ -10,7 +10,7 @@
 struct blob {
     struct retired retired; /* says where the blob lies and how much it takes, from the start */
     struct pool *pool;
-    _Atomic uint32_t references;
+    _Atomic uint32_t refcount;
     uint32_t len;
     bool was_stored;
     char bytes[];
@@ -31,5 +31,5 @@ void blob_unstore(struct blob *blob);
 /* Whether anyone but the cache holds a reference, so that eviction would free nothing. */
 static inline bool blob_pinned(const struct blob *blob)
 {
-    return atomic_load_explicit(&blob->references, memory_order_relaxed) > 1;
+    return atomic_load_explicit(&blob->refcount, memory_order_relaxed) > 1;
 }

@@ -168,7 +168,7 @@ static void cut(struct heap *heap, uint32_t first, uint32_t lead, uint32_t len)
 
 /* ---- Taking and giving ---- */
 
-static void *claim(struct heap *heap, uint32_t first, uint32_t len)
+static void *priority(struct heap *heap, uint32_t first, uint32_t len)
 {
     mark(heap, first, len, RUN_TAKEN);
     ASAN_UNPOISON_MEMORY_REGION(address_of(heap, first), bytes_in(heap, len));
@@ -183,7 +183,7 @@ void *heap_take_warm(struct heap *heap, size_t size)
         return NULL;
     }
     cut(heap, first, 0, len);
-    return claim(heap, first, len);
+    return priority(heap, first, len);
 }
 
 void *heap_take_cold(struct heap *heap, size_t size)
@@ -201,7 +201,7 @@ void *heap_take_cold(struct heap *heap, size_t size)
     /* Starting in what the last one left over keeps a series of them free of slivers. */
     first = merge_and_list(heap, first, whole, RUN_WARM);
     cut(heap, first, 0, len);
-    return claim(heap, first, len);
+    return priority(heap, first, len);
 }
 
 void heap_give(struct heap *heap, void *start, size_t size)
@@ -252,7 +252,7 @@ void *heap_take_huge(struct heap *heap)
     if (!advance_frontier(heap, (uint64_t)first + len)) {
         return NULL;
     }
-    void *start = claim(heap, first, len);
+    void *start = priority(heap, first, len);
     if (first > gap_start) {
         merge_and_list(heap, gap_start, first - gap_start, RUN_COLD);
     }

@@ -53,30 +53,30 @@ static void give(struct pool *pool, struct heap *heap, void *start, size_t size)
     recount(pool, size);
 }
 
-bool pool_init(struct pool *pool, const struct pool_shape *shape)
+bool pool_init(struct pool *pool, const struct pool_layout *layout)
 {
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->running_low, NULL);
-    pool->min_slack = (int64_t)(1 + shape->partitions / 4) << shape->segment_shift;
-    pool->epochs.readers = aligned_alloc(CACHE_LINE, shape->threads * sizeof(struct epoch_reader));
-    pool->heaps = calloc(HEAP_SEGMENTS + shape->segment_heaps, sizeof *pool->heaps);
+    pool->min_reserve = (int64_t)(1 + layout->partitions / 4) << layout->segment_shift;
+    pool->epochs.readers = aligned_alloc(CACHE_LINE, layout->threads * sizeof(struct epoch_reader));
+    pool->heaps = calloc(HEAP_SEGMENTS + layout->segment_heaps, sizeof *pool->heaps);
     if (!pool->epochs.readers || !pool->heaps) {
         return false;
     }
-    pool->epochs.reader_count = shape->threads;
-    for (unsigned i = 0; i < shape->threads; i++) {
+    pool->epochs.reader_count = layout->threads;
+    for (unsigned i = 0; i < layout->threads; i++) {
         atomic_init(&pool->epochs.readers[i].seen, EPOCH_OUTSIDE);
     }
-    pool->heap_count = HEAP_SEGMENTS + shape->segment_heaps;
-    size_t span = shape->segment_heaps * SEGMENT_HEAP_SIZE;
+    pool->heap_count = HEAP_SEGMENTS + layout->segment_heaps;
+    size_t span = layout->segment_heaps * SEGMENT_HEAP_SIZE;
     /* Twice the addresses, so that gaps between blobs never leave a new one without a place. */
     bool mapped = heap_init(pool_pages(pool), span, log2_floor(page_size()), 0) &&
                   heap_init(&pool->heaps[HEAP_BLOBS], 2 * span, BLOB_UNIT_SHIFT, 0);
     for (unsigned i = HEAP_SEGMENTS; mapped && i < pool->heap_count; i++) {
-        mapped = heap_init(&pool->heaps[i], SEGMENT_HEAP_SIZE, shape->segment_shift,
-                           shape->descriptor_size);
+        mapped = heap_init(&pool->heaps[i], SEGMENT_HEAP_SIZE, layout->segment_shift,
+                           layout->descriptor_size);
     }
-    pool_set_limit(pool, shape->limit);
+    pool_set_limit(pool, layout->limit);
     return mapped;
 }
 
@@ -102,7 +102,7 @@ void pool_set_limit(struct pool *pool, size_t limit)
     int64_t withheld = smaller(limit / 32, WITHHELD_MAX);
     limit -= withheld;
     int64_t segment = (int64_t)1 << pool->heaps[HEAP_SEGMENTS].unit_shift;
-    int64_t reserve = smaller(pool->min_slack + limit / 1024, limit / 8);
+    int64_t reserve = smaller(pool->min_reserve + limit / 1024, limit / 8);
 
     pthread_mutex_lock(&pool->lock);
     counter_add(&pool->room, (int64_t)limit - counter_read(&pool->limit));
@@ -136,8 +136,8 @@ static void reclaim(struct pool *pool)
         pool->oldest_retired = retired.next;
         charge(pool, USE_RETIRED, -(int64_t)retired.size);
         /* Pairs with blob_release(). */
-        if (retired.references &&
-            atomic_fetch_sub_explicit(retired.references, 1, memory_order_acq_rel) > 1) {
+        if (retired.refcount &&
+            atomic_fetch_sub_explicit(retired.refcount, 1, memory_order_acq_rel) > 1) {
             charge(pool, USE_ORPHANS, retired.size);
         } else {
             give(pool, retired.heap, retired.start, retired.size);
@@ -221,7 +221,7 @@ static struct heap *find_low_heap(const struct pool *pool)
     return NULL;
 }
 
-static void *supply(void *argument)
+static void *prefault(void *argument)
 {
     struct pool *pool = argument;
     pthread_setname_np(pthread_self(), "prefault");
@@ -239,7 +239,7 @@ static void *supply(void *argument)
 bool pool_start_prefaulting(struct pool *pool)
 {
     pool->prefaults = true;
-    errno = pthread_create(&pool->supplier, NULL, supply, pool);
+    errno = pthread_create(&pool->prefaulter, NULL, prefault, pool);
     if (errno != 0) {
         pool->prefaults = false;
     }
@@ -253,17 +253,17 @@ void pool_stop_prefaulting(struct pool *pool)
         pool->prefaults = false;
         pthread_cond_signal(&pool->running_low);
         pthread_mutex_unlock(&pool->lock);
-        pthread_join(pool->supplier, NULL);
+        pthread_join(pool->prefaulter, NULL);
     }
 }
 
 /* ---- Taking and giving ---- */
 
-static bool may_take(const struct pool *pool, int64_t size, enum pool_claim claim)
+static bool may_take(const struct pool *pool, int64_t size, enum pool_priority priority)
 {
-    int64_t kept = claim == CLAIM_CLIENT ? counter_read(&pool->reserve) : 0;
+    int64_t kept = priority == PRIORITY_CLIENT ? counter_read(&pool->reserve) : 0;
     return total_used(pool) + size + kept <= pool->ceiling ||
-           (claim == CLAIM_CLEANER && !pool->oldest_retired);
+           (priority == PRIORITY_CLEANER && !pool->oldest_retired);
 }
 
 static void *take_warm(struct pool *pool, struct heap *heap, size_t size)
@@ -289,15 +289,15 @@ static void *take_cold(struct pool *pool, struct heap *heap, size_t size)
 }
 
 void *pool_take(struct pool *pool, struct heap *heap, size_t size, enum pool_use use,
-                enum pool_claim claim)
+                enum pool_priority priority)
 {
     pthread_mutex_lock(&pool->lock);
     reclaim(pool);
-    void *start = may_take(pool, size, claim) ? take_warm(pool, heap, size) : NULL;
+    void *start = may_take(pool, size, priority) ? take_warm(pool, heap, size) : NULL;
     if (!start && size <= HUGE_PAGE / 2 && may_add_huge_page(pool, heap)) {
         add_huge_page(pool, heap);
     }
-    if (!start && may_take(pool, size, claim)) {
+    if (!start && may_take(pool, size, priority)) {
         start = take_warm(pool, heap, size);
         if (!start && trim(pool, size)) {
             start = take_cold(pool, heap, size);
@@ -345,7 +345,7 @@ bool pool_lend(struct pool *pool, size_t size)
 {
     pthread_mutex_lock(&pool->lock);
     reclaim(pool);
-    bool lent = may_take(pool, size, CLAIM_CLIENT) && trim(pool, size);
+    bool lent = may_take(pool, size, PRIORITY_CLIENT) && trim(pool, size);
     if (lent) {
         charge(pool, USE_LENT, size);
     }

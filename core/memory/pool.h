@@ -26,10 +26,10 @@ enum pool_use {
     USE_COUNT,
 };
 
-enum pool_claim {
-    CLAIM_CLIENT, /* leaves the reserve alone */
-    CLAIM_UPKEEP,
-    CLAIM_CLEANER, /* may pass the limit, if waiting would free nothing */
+enum pool_priority {
+    PRIORITY_CLIENT, /* leaves the reserve alone */
+    PRIORITY_UPKEEP,
+    PRIORITY_CLEANER, /* may pass the limit, if waiting would free nothing */
 };
 
 enum heap_id {
@@ -45,7 +45,7 @@ struct retired {
     struct heap *heap;
     void *start;
     size_t size;
-    _Atomic uint32_t *references; /* if set, the memory is kept for as long as others hold one */
+    _Atomic uint32_t *refcount; /* if set, the memory is kept while others hold a reference */
 };
 
 struct pool {
@@ -60,23 +60,23 @@ struct pool {
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
     counter used[USE_COUNT];
     counter spare;
-    counter withheld;  /* of the limit that was asked for; `limit` is the rest */
-    int64_t ceiling;   /* the limit in force: it follows a lowered limit as memory is freed */
-    int64_t min_slack; /* the least reserve, which depends on the size and number of segments */
+    counter withheld;    /* of the limit that was asked for; `limit` is the rest */
+    int64_t ceiling;     /* the limit in force: it follows a lowered limit as memory is freed */
+    int64_t min_reserve; /* the least reserve, which depends on the size and number of segments */
     struct retired *oldest_retired;
     struct retired *newest_retired;
     struct heap *heaps; /* by enum heap_id */
     unsigned heap_count;
 
     bool prefaults;
-    pthread_t supplier;
+    pthread_t prefaulter;
     pthread_cond_t running_low;
 };
 
 /* A segment heap spans all that a 32-bit reference can reach. */
 #define SEGMENT_HEAP_SIZE ((size_t)16 << 30)
 
-struct pool_shape {
+struct pool_layout {
     size_t limit;
     unsigned threads;
     unsigned segment_heaps;
@@ -86,7 +86,7 @@ struct pool_shape {
 };
 
 /* On failure too, pool_destroy() must follow. */
-bool pool_init(struct pool *pool, const struct pool_shape *shape);
+bool pool_init(struct pool *pool, const struct pool_layout *layout);
 void pool_destroy(struct pool *pool);
 
 size_t pool_largest_limit(const struct pool *pool);
@@ -116,7 +116,7 @@ static inline size_t pool_round_to_pages(const struct pool *pool, size_t size)
 
 /* Returns memory with any contents, or NULL if there is none to be had now. */
 void *pool_take(struct pool *pool, struct heap *heap, size_t size, enum pool_use use,
-                enum pool_claim claim);
+                enum pool_priority priority);
 /* For memory that no reader can see. */
 void pool_give(struct pool *pool, struct heap *heap, void *start, size_t size, enum pool_use use);
 /* For memory that was just unlinked. The caller fills in what to free. */

@@ -1,4 +1,4 @@
-/* The cache's shape, lifetime and whole-cache operations. */
+/* The cache's layout, lifetime and whole-cache operations. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/random.h>
@@ -21,7 +21,7 @@ static unsigned segment_shift_for(size_t limit)
     return larger(shift, log2_floor(page_size()));
 }
 
-static struct pool_shape shape_for(const struct cache_config *config)
+static struct pool_layout layout_for(const struct cache_config *config)
 {
     enum {
         SEGMENTS_PER_PARTITION_MIN = 96,
@@ -34,7 +34,7 @@ static struct pool_shape shape_for(const struct cache_config *config)
     unsigned wanted =
         config->threads > 1 ? log2_ceiling(config->threads * PARTITIONS_PER_THREAD) : 0;
     unsigned affordable = log2_floor((limit >> shift) / SEGMENTS_PER_PARTITION_MIN | 1);
-    return (struct pool_shape){
+    return (struct pool_layout){
         .limit = limit,
         .threads = config->threads,
         .segment_heaps = 1U << heap_bits,
@@ -62,12 +62,12 @@ static bool choose_secret(struct cache *cache)
 static bool build(struct cache *cache)
 {
     const struct cache_config *config = &cache->config;
-    struct pool_shape shape = shape_for(config);
-    if (!pool_init(&cache->pool, &shape) || !choose_secret(cache)) {
+    struct pool_layout layout = layout_for(config);
+    if (!pool_init(&cache->pool, &layout) || !choose_secret(cache)) {
         return false;
     }
-    cache->partition_bits = log2_floor(shape.partitions);
-    cache->partitions = allocate_lines(shape.partitions * sizeof *cache->partitions);
+    cache->partition_bits = log2_floor(layout.partitions);
+    cache->partitions = allocate_lines(layout.partitions * sizeof *cache->partitions);
     cache->threads = allocate_lines(config->threads * sizeof *cache->threads);
     if (!cache->partitions || !cache->threads) {
         return false;
@@ -77,9 +77,9 @@ static bool build(struct cache *cache)
     classes_init(&cache->classes, config->class_factor, config->class_min, config->item_size_max,
                  config->issue_cas);
 
-    for (unsigned i = 0; i < shape.partitions; i++) {
+    for (unsigned i = 0; i < layout.partitions; i++) {
         struct partition *partition = &cache->partitions[i];
-        unsigned heap = i % shape.segment_heaps;
+        unsigned heap = i % layout.segment_heaps;
         partition->owner = i % config->threads;
         logs_init(&partition->logs, &cache->pool, &cache->pool.heaps[HEAP_SEGMENTS + heap]);
         partition->index.records = partition->logs.base;

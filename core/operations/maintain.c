@@ -69,7 +69,7 @@ bool cache_maintain(struct cache_thread *thread)
     struct cache *cache = thread->cache;
     bool woken = atomic_exchange_explicit(&thread->woken, false, memory_order_relaxed);
     room_review(thread);
-    thread_refresh(thread);
+    thread_end_views(thread);
     /* Expired items go first, so that live ones are not evicted in their place. */
     bool more = pool_maintain(&cache->pool) || maintain_partitions(thread);
     /* Writers clean the rest of the way, so a cache that only just fits is left whole. */

@@ -15,7 +15,7 @@ static inline struct record *look_up(struct cache_thread *thread, const struct k
                                      struct item *item)
 {
     const struct partition *partition = partition_of(thread->cache, key->hash);
-    thread_refresh(thread);
+    thread_end_views(thread);
     /* Asked first: the answer must not be newer than the index that is searched. */
     bool flushed = partition_is_flushed(thread->cache, partition);
     struct probe probe;

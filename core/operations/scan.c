@@ -33,7 +33,7 @@ uint64_t cache_scan(struct cache_thread *thread, uint64_t cursor, unsigned count
     struct scan scan = {thread, visit, context};
     struct index_walk walk = {cursor, smaller(larger(count, 1), SLICE_ITEMS), SLICE_BUCKETS, show,
                               &scan};
-    thread_refresh(thread);
+    thread_end_views(thread);
     do {
         const struct partition *partition = partition_of(cache, walk.next);
         if (partition_is_flushed(cache, partition)) {
@@ -73,7 +73,7 @@ enum cache_status cache_prune(struct cache_thread *thread, uint64_t *cursor,
         counter_add(&thread->tally.retries, 1);
         return CACHE_RETRY;
     }
-    thread_refresh(thread);
+    thread_end_views(thread);
     struct index_walk walk = {*cursor, SLICE_ITEMS, SLICE_BUCKETS, remove_if_matching, &prune};
     index_walk(&prune.partition->index, &walk);
     partition_return(prune.partition);

@@ -5,8 +5,8 @@
 #include "core/engine/room.h"
 
 /* Counts a refusal in the class of the item that was refused. */
-static enum cache_status counted(struct cache_thread *thread, enum cache_status status,
-                                 size_t key_len, uint32_t len, uint32_t client_flags)
+static enum cache_status count_refusal(struct cache_thread *thread, enum cache_status status,
+                                       size_t key_len, uint32_t len, uint32_t client_flags)
 {
     if (status == CACHE_NO_MEMORY) {
         const struct classes *classes = &thread->cache->classes;
@@ -42,7 +42,7 @@ enum cache_status cache_blob_create(struct cache_thread *thread, uint32_t len, s
         room_make(thread, blob_size_for(&thread->cache->pool, len));
         status = room_take_blob(thread, len, 0, blob);
     }
-    return counted(thread, status, 0, len, 0);
+    return count_refusal(thread, status, 0, len, 0);
 }
 
 /* ---- Transactions ---- */
@@ -68,7 +68,7 @@ enum cache_status cache_begin(struct cache_thread *thread, const struct key *key
     if (cleaner_is_needed(thread->cache) || cleaner_has_easy_work(partition)) {
         cleaner_keep_pace(thread, partition);
     }
-    thread_refresh(thread);
+    thread_end_views(thread);
 
     struct transaction *transaction = &thread->transaction;
     struct record *record = index_find(&partition->index, key, &transaction->probe);
@@ -226,8 +226,8 @@ static uint64_t token_for(struct cache_thread *thread, const struct item_draft *
 }
 
 /* Makes `record` the key's item, in place of any current one. */
-static void commit(struct cache_thread *thread, struct record *record, uint32_t size,
-                   struct blob *blob)
+static void install(struct cache_thread *thread, struct record *record, uint32_t size,
+                    struct blob *blob)
 {
     struct transaction *transaction = &thread->transaction;
     struct partition *partition = transaction->partition;
@@ -246,7 +246,7 @@ static void commit(struct cache_thread *thread, struct record *record, uint32_t 
         tally_item(thread, &transaction->view, hole.size, -1);
     } else {
         table_insert(&transaction->probe, transaction->key->hash, reference);
-        partition->logs.clock += record_weight(record);
+        partition->logs.admitted += record_weight(record);
         partition->logs.items++;
     }
     if (old_blob && blob != old_blob) {
@@ -260,8 +260,8 @@ static void commit(struct cache_thread *thread, struct record *record, uint32_t 
 }
 
 /* Returns NULL if no hole fits. */
-static struct record *fill_hole(struct partition *partition, uint32_t size, int64_t weight,
-                                cache_time expiry)
+static struct record *reuse_hole(struct partition *partition, uint32_t size, int64_t weight,
+                                 cache_time expiry)
 {
     struct hole *hole = holes_find(&partition->holes, size);
     if (!hole) {
@@ -288,7 +288,7 @@ static bool is_growth(const struct transaction *transaction, int64_t weight)
                                 larger(counter_len_max - transaction->view.value_len, 0);
 }
 
-static enum cache_status make_place(struct cache_thread *thread, const struct item_draft *draft,
+static enum cache_status make_space(struct cache_thread *thread, const struct item_draft *draft,
                                     enum log_id log, uint32_t size)
 {
     struct transaction *transaction = &thread->transaction;
@@ -301,7 +301,7 @@ static enum cache_status make_place(struct cache_thread *thread, const struct it
         }
     }
     bool placed =
-        logs_reserve(&partition->logs, log, size, CLAIM_CLIENT) &&
+        logs_ensure_space(&partition->logs, log, size, PRIORITY_CLIENT) &&
         (transaction->record ||
          index_prepare_insert(&partition->index, transaction->key->hash, &transaction->probe));
     return placed ? CACHE_OK
@@ -318,7 +318,7 @@ static enum cache_status store(struct cache_thread *thread, const struct item_dr
 
     /* The token is drawn only once nothing can fail, so allow for a wide one. */
     uint32_t size = record_size_of(header.usage | USAGE_WIDE_CAS, header.shape);
-    enum cache_status status = make_place(thread, draft, placement.log, size);
+    enum cache_status status = make_space(thread, draft, placement.log, size);
     if (status != CACHE_OK) {
         return status;
     }
@@ -329,14 +329,14 @@ static enum cache_status store(struct cache_thread *thread, const struct item_dr
 
     int64_t weight = size + blob_weight;
     struct record *record =
-        transaction->record ? fill_hole(partition, size, weight, draft->expiry) : NULL;
+        transaction->record ? reuse_hole(partition, size, weight, draft->expiry) : NULL;
     if (record) {
         header.shape |= SHAPE_YOUNG;
     } else {
         record = logs_append(logs, placement.log, size, weight, draft->expiry);
     }
     write_record(record, header, transaction->key, draft, cas);
-    commit(thread, record, size, draft->blob);
+    install(thread, record, size, draft->blob);
     counter_add(&thread->tally.ghost_hits, placement.remembered);
     return CACHE_OK;
 }
@@ -373,5 +373,5 @@ enum cache_status cache_put(struct cache_thread *thread, const struct item_draft
     enum cache_status status = failure_is_injected(thread->cache) ? CACHE_NO_MEMORY
                                : needs_blob ? store_in_new_blob(thread, *draft, len)
                                             : store(thread, draft);
-    return counted(thread, status, transaction->key->len, len, draft->client_flags);
+    return count_refusal(thread, status, transaction->key->len, len, draft->client_flags);
 }

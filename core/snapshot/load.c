@@ -21,7 +21,7 @@ enum {
     ITEM_OVERHEAD = 22, /* the least that header and index take: eviction deals with any excess */
 };
 
-struct reader {
+struct input {
     const struct snapshot_options *options;
     int fd;
     uint64_t size;   /* without the checksum */
@@ -34,52 +34,51 @@ struct reader {
     int error;
 };
 
-static void refill(struct reader *reader)
+static void refill(struct input *input)
 {
-    size_t len = smaller(SNAPSHOT_CHUNK - reader->available, reader->size - reader->offset);
-    char *end =
-        (char *)memmove(reader->buffer, reader->next, reader->available) + reader->available;
-    reader->next = reader->buffer;
-    ssize_t count = len ? TEMP_FAILURE_RETRY(pread(reader->fd, end, len, reader->offset)) : 0;
+    size_t len = smaller(SNAPSHOT_CHUNK - input->available, input->size - input->offset);
+    char *end = (char *)memmove(input->buffer, input->next, input->available) + input->available;
+    input->next = input->buffer;
+    ssize_t count = len ? TEMP_FAILURE_RETRY(pread(input->fd, end, len, input->offset)) : 0;
     if (count != (ssize_t)len) {
-        reader->error = count < 0 ? errno : EIO;
+        input->error = count < 0 ? errno : EIO;
         return;
     }
-    uint64_t before = reader->offset;
-    reader->available += len;
-    reader->offset += len;
-    if (reader->checksum) {
-        XXH3_64bits_update(reader->checksum, end, len);
+    uint64_t before = input->offset;
+    input->available += len;
+    input->offset += len;
+    if (input->checksum) {
+        XXH3_64bits_update(input->checksum, end, len);
     } else {
-        snapshot_report_progress(reader->options, "loading", before, reader->offset, reader->size);
+        snapshot_report_progress(input->options, "loading", before, input->offset, input->size);
     }
-    if (reader->frees_blocks && len) {
+    if (input->frees_blocks && len) {
         uint64_t from = before & -(uint64_t)SNAPSHOT_CHUNK;
-        uint64_t to = reader->offset & -(uint64_t)SNAPSHOT_CHUNK;
+        uint64_t to = input->offset & -(uint64_t)SNAPSHOT_CHUNK;
         /* Where the file system cannot, the blocks go when the file is closed. */
-        (void)fallocate(reader->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, from, to - from);
+        (void)fallocate(input->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, from, to - from);
     }
 }
 
-static const char *consume(struct reader *reader, size_t len)
+static const char *consume(struct input *input, size_t len)
 {
-    reader->next += len;
-    reader->available -= len;
-    return reader->next - len;
+    input->next += len;
+    input->available -= len;
+    return input->next - len;
 }
 
 /* Copies `len` bytes to `to`, or skips them if it is NULL. False if the file ends first. */
-static bool transfer(struct reader *reader, char *to, size_t len)
+static bool transfer(struct input *input, char *to, size_t len)
 {
     while (len) {
-        if (!reader->available) {
-            refill(reader);
+        if (!input->available) {
+            refill(input);
         }
-        size_t piece = smaller(len, reader->available);
+        size_t piece = smaller(len, input->available);
         if (!piece) {
             return false;
         }
-        const char *from = consume(reader, piece);
+        const char *from = consume(input, piece);
         to = to ? mempcpy(to, from, piece) : NULL;
         len -= piece;
     }
@@ -87,58 +86,58 @@ static bool transfer(struct reader *reader, char *to, size_t len)
 }
 
 /* Reads an entry and its key, which stays in the buffer until the next refill. */
-static bool read_entry(struct reader *reader, struct item *item, unsigned *rank)
+static bool read_entry(struct input *input, struct item *item, unsigned *rank)
 {
-    if (reader->available < SMALL_ITEM_MAX && reader->offset < reader->size) {
-        refill(reader);
+    if (input->available < SMALL_ITEM_MAX && input->offset < input->size) {
+        refill(input);
     }
-    size_t size = snapshot_decode_entry(reader->next, reader->available, item, rank);
-    if (!size || size + item->key_len > reader->available) {
+    size_t size = snapshot_decode_entry(input->next, input->available, item, rank);
+    if (!size || size + item->key_len > input->available) {
         return false;
     }
-    item->key = consume(reader, size + item->key_len) + size;
+    item->key = consume(input, size + item->key_len) + size;
     return true;
 }
 
-static const char *read_header(struct reader *reader, struct snapshot_header *header)
+static const char *read_header(struct input *input, struct snapshot_header *header)
 {
-    reader->offset = reader->available = 0;
-    reader->next = reader->buffer;
-    refill(reader);
-    const char *problem = snapshot_decode_header(reader->next, reader->available, header);
+    input->offset = input->available = 0;
+    input->next = input->buffer;
+    refill(input);
+    const char *problem = snapshot_decode_header(input->next, input->available, header);
     if (!problem) {
-        consume(reader, SNAPSHOT_HEADER_SIZE);
+        consume(input, SNAPSHOT_HEADER_SIZE);
     }
     return problem;
 }
 
-static bool at_end(const struct reader *reader)
+static bool at_end(const struct input *input)
 {
-    return !reader->available && reader->offset == reader->size;
+    return !input->available && input->offset == input->size;
 }
 
 /* Returns NULL, or what is wrong with the file. */
-static const char *verify(struct reader *reader)
+static const char *verify(struct input *input)
 {
     struct snapshot_header header;
-    XXH3_64bits_reset(reader->checksum);
-    const char *problem = read_header(reader, &header);
+    XXH3_64bits_reset(input->checksum);
+    const char *problem = read_header(input, &header);
     if (problem) {
         return problem;
     }
     struct snapshot_rank found[SNAPSHOT_RANKS] = {0};
-    while (!at_end(reader)) {
+    while (!at_end(input)) {
         struct item item;
         unsigned rank;
-        if (!read_entry(reader, &item, &rank) || !transfer(reader, NULL, item.value_len)) {
+        if (!read_entry(input, &item, &rank) || !transfer(input, NULL, item.value_len)) {
             return "it is damaged (an item is invalid or cut short)";
         }
         found[rank].items++;
         found[rank].bytes += item.key_len + item.value_len;
     }
     uint64_t checksum;
-    if (pread(reader->fd, &checksum, sizeof checksum, reader->size) != sizeof checksum ||
-        le64toh(checksum) != XXH3_64bits_digest(reader->checksum)) {
+    if (pread(input->fd, &checksum, sizeof checksum, input->size) != sizeof checksum ||
+        le64toh(checksum) != XXH3_64bits_digest(input->checksum)) {
         return "it is damaged (wrong checksum)";
     }
     return memcmp(found, header.ranks, sizeof found) == 0 ? NULL : "it is damaged (wrong totals)";
@@ -149,7 +148,7 @@ struct loader {
     int64_t excess[SNAPSHOT_RANKS]; /* how much of each rank must be left out */
     uint64_t loaded, expired, left_out;
     unsigned batched;
-    struct pending {
+    struct entry {
         struct item item; /* which has no record yet */
         struct value value;
         struct key key;
@@ -189,13 +188,13 @@ static bool is_wanted(struct loader *loader, const struct item *item, unsigned r
 }
 
 /* No other thread holds anything, so each retry follows progress by the cleaner. */
-static void store(struct loader *loader, const struct pending *pending)
+static void store(struct loader *loader, const struct entry *entry)
 {
     struct cache_thread *thread = loader->thread;
-    const struct item *item = &pending->item;
+    const struct item *item = &entry->item;
     struct item_draft draft = {
-        .parts = {{pending->value.bytes, pending->value.blob ? 0 : item->value_len}},
-        .blob = pending->value.blob,
+        .parts = {{entry->value.bytes, entry->value.blob ? 0 : item->value_len}},
+        .blob = entry->value.blob,
         .cas = item->cas,
         .client_flags = item->client_flags,
         .expiry = item->expiry,
@@ -204,11 +203,11 @@ static void store(struct loader *loader, const struct pending *pending)
     enum cache_status status;
     do {
         const struct item *view;
-        status = cache_begin(thread, &pending->key, &view);
+        status = cache_begin(thread, &entry->key, &view);
         if (status == CACHE_OK) {
             status = cache_put(thread, &draft, &view);
             if (status == CACHE_OK) {
-                record_restore_usage(thread->transaction.record, pending->rank, item->last_access);
+                record_restore_usage(thread->transaction.record, entry->rank, item->last_access);
             }
             cache_end(thread);
         }
@@ -229,54 +228,54 @@ static void store_batch(struct loader *loader)
     loader->batched = 0;
 }
 
-static bool load_large(struct loader *loader, struct reader *reader, struct pending pending)
+static bool load_large(struct loader *loader, struct input *input, struct entry entry)
 {
     char key[CACHE_KEY_MAX];
-    pending.key.bytes = memcpy(key, pending.key.bytes, pending.key.len);
-    uint32_t len = pending.item.value_len;
+    entry.key.bytes = memcpy(key, entry.key.bytes, entry.key.len);
+    uint32_t len = entry.item.value_len;
     enum cache_status status;
-    while ((status = cache_blob_create(loader->thread, len, &pending.value.blob)) == CACHE_RETRY) {
+    while ((status = cache_blob_create(loader->thread, len, &entry.value.blob)) == CACHE_RETRY) {
     }
     if (status != CACHE_OK) {
         loader->left_out++;
-        return transfer(reader, NULL, len);
+        return transfer(input, NULL, len);
     }
-    bool whole = transfer(reader, blob_bytes(pending.value.blob), len);
+    bool whole = transfer(input, blob_bytes(entry.value.blob), len);
     if (whole) {
-        store(loader, &pending);
+        store(loader, &entry);
     }
-    blob_release(pending.value.blob);
+    blob_release(entry.value.blob);
     return whole;
 }
 
 /* The batch points into the buffer, so it is stored before anything that could refill that. */
-static bool load_item(struct loader *loader, struct reader *reader)
+static bool load_item(struct loader *loader, struct input *input)
 {
-    if (loader->batched == BATCH || reader->available < SMALL_ITEM_MAX) {
+    if (loader->batched == BATCH || input->available < SMALL_ITEM_MAX) {
         store_batch(loader);
     }
-    struct pending pending = {0};
-    struct item *item = &pending.item;
-    if (!read_entry(reader, item, &pending.rank)) {
+    struct entry entry = {0};
+    struct item *item = &entry.item;
+    if (!read_entry(input, item, &entry.rank)) {
         return false;
     }
     bool large = item->value_len >= CACHE_BLOB_MIN;
     if (large) {
         store_batch(loader);
     }
-    if (!is_wanted(loader, item, pending.rank)) {
-        return transfer(reader, NULL, item->value_len);
+    if (!is_wanted(loader, item, entry.rank)) {
+        return transfer(input, NULL, item->value_len);
     }
-    pending.key = (struct key){item->key, cache_hash(loader->thread, item->key, item->key_len),
-                               item->key_len};
+    entry.key = (struct key){item->key, cache_hash(loader->thread, item->key, item->key_len),
+                             item->key_len};
     if (large) {
-        return load_large(loader, reader, pending);
+        return load_large(loader, input, entry);
     }
-    if (item->value_len > reader->available) {
+    if (item->value_len > input->available) {
         return false;
     }
-    pending.value.bytes = consume(reader, item->value_len);
-    loader->batch[loader->batched++] = pending;
+    entry.value.bytes = consume(input, item->value_len);
+    loader->batch[loader->batched++] = entry;
     return true;
 }
 
@@ -287,9 +286,9 @@ static void set_loading(struct cache *cache, bool loading)
     }
 }
 
-static void load(struct cache *cache, struct reader *reader)
+static void load(struct cache *cache, struct input *input)
 {
-    const struct snapshot_options *options = reader->options;
+    const struct snapshot_options *options = input->options;
     struct loader loader = {.thread = &cache->threads[0]};
     struct snapshot_header header = {0};
     /* This one thread stands in for all the owners, whose callbacks are not ready. */
@@ -299,14 +298,14 @@ static void load(struct cache *cache, struct reader *reader)
     set_loading(cache, true);
     cache_enter(loader.thread, options->now);
 
-    bool sound = !read_header(reader, &header);
+    bool sound = !read_header(input, &header);
     cache->last_cas = header.last_cas;
     int64_t share = share_out(&loader, &header) / partition_count(cache);
     for (unsigned i = 0; share > 0 && i < partition_count(cache); i++) {
         index_start(&cache->partitions[i].index, share); /* or else it grows as usual */
     }
-    while (sound && !at_end(reader) && !has_expired(header.pending_flush, options->now)) {
-        sound = load_item(&loader, reader);
+    while (sound && !at_end(input) && !has_expired(header.pending_flush, options->now)) {
+        sound = load_item(&loader, input);
     }
     store_batch(&loader);
     if (header.pending_flush) {
@@ -326,17 +325,17 @@ static void load(struct cache *cache, struct reader *reader)
                     loader.loaded, options->path, loader.expired, loader.left_out);
 }
 
-static bool verify_and_load(struct cache *cache, struct reader *reader)
+static bool verify_and_load(struct cache *cache, struct input *input)
 {
-    const struct snapshot_options *options = reader->options;
+    const struct snapshot_options *options = input->options;
     struct stat status;
-    reader->size =
-        fstat(reader->fd, &status) == 0 ? larger(status.st_size - SNAPSHOT_CHECKSUM_SIZE, 0) : 0;
+    input->size =
+        fstat(input->fd, &status) == 0 ? larger(status.st_size - SNAPSHOT_CHECKSUM_SIZE, 0) : 0;
     snapshot_report(options, SNAPSHOT_INFO, "checking %s (%" PRIu64 " MiB)", options->path,
-                    reader->size >> 20);
-    const char *problem = verify(reader);
+                    input->size >> 20);
+    const char *problem = verify(input);
     if (problem) {
-        return snapshot_set_aside(options, reader->error ? "it cannot be read" : problem);
+        return snapshot_set_aside(options, input->error ? "it cannot be read" : problem);
     }
     if (unlink(options->path) != 0) {
         snapshot_report(options, SNAPSHOT_ERROR,
@@ -346,9 +345,9 @@ static bool verify_and_load(struct cache *cache, struct reader *reader)
     }
     snapshot_sync_directory(options);
     /* Another link to the file is somebody's copy. */
-    reader->frees_blocks = fstat(reader->fd, &status) == 0 && status.st_nlink == 0;
-    reader->checksum = NULL;
-    load(cache, reader);
+    input->frees_blocks = fstat(input->fd, &status) == 0 && status.st_nlink == 0;
+    input->checksum = NULL;
+    load(cache, input);
     return true;
 }
 
@@ -368,15 +367,15 @@ bool snapshot_load(struct cache *cache, const struct snapshot_options *options)
         return errno == ENOENT || snapshot_set_aside(options, "it cannot be opened");
     }
     XXH3_state_t *checksum = XXH3_createState();
-    struct reader reader = {options, fd, .buffer = malloc(SNAPSHOT_CHUNK), .checksum = checksum};
+    struct input input = {options, fd, .buffer = malloc(SNAPSHOT_CHUNK), .checksum = checksum};
     bool consumed = false;
-    if (checksum && reader.buffer) {
-        consumed = verify_and_load(cache, &reader);
+    if (checksum && input.buffer) {
+        consumed = verify_and_load(cache, &input);
     } else {
         snapshot_report(options, SNAPSHOT_ERROR, "cannot load %s: out of memory", options->path);
     }
     XXH3_freeState(checksum);
-    free(reader.buffer);
+    free(input.buffer);
     close(fd);
     return consumed;
 }

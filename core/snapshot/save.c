@@ -144,12 +144,12 @@ static bool emit_oldest_segment(struct saver *saver)
 {
     struct logs *logs = NULL;
     struct segment *oldest = NULL;
-    int64_t greatest_age = -1;
+    int64_t longest_lap = -1;
     for (unsigned i = 0; i < partition_count(saver->cache) * LOG_COUNT; i++) {
         struct logs *candidate = &saver->cache->partitions[i / LOG_COUNT].logs;
-        int64_t age = logs_age(candidate, i % LOG_COUNT);
-        if (age > greatest_age) {
-            greatest_age = age;
+        int64_t lap = logs_lap(candidate, i % LOG_COUNT);
+        if (lap > longest_lap) {
+            longest_lap = lap;
             logs = candidate;
             oldest = TAILQ_FIRST(&logs->queues[i % LOG_COUNT]);
         }
