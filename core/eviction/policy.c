@@ -2,46 +2,113 @@
 
 #include "core/base/arithmetic.h"
 
-/* Shares of the cache, and times in turnovers. The numbers were fitted by replaying traces. */
+/*
+ * The numbers were fitted by replaying traces. Sizes of logs are shares of the cache, and times are
+ * in turnovers. Each comment ends with what a higher number gains, and then what it loses.
+ */
+
+/* ---- Which log gives up memory ---- */
+
+/* The filled log's least size. Fills have longer to be read; a scan displaces more. */
 #define FILLED_SHARE_MIN 0.08F
+/* What it may grow to. Loads that read back late hit more; proven items may be left less room. */
 #define FILLED_SHARE_MAX 0.8F
+/* A smaller main log is passed over. Fewer laps that free nothing; new items leave sooner. */
 #define MAIN_SHARE_MIN 0.1F
-#define GHOST_SHARE_MAX 0.015F
+/* The blind log's lap. Writes that are read late hit more; the other logs have less room. */
 #define BLIND_LAP 0.6F
-#define BLIND_LAP_LONG 0.85F /* while most of the main log goes unread */
+/* Its lap while the main log is little read. The same trade, when the room is worth less. */
+#define BLIND_LAP_LONG 0.85F
+/* The share read, below which that is so. More long laps; they squeeze a busier main log. */
+#define MAIN_LITTLE_READ 0.5F
+/* The longest lap of the filled and main logs. Less copying; forgotten items linger. */
 #define LAP_MAX 2.5F
-#define HITS_FORGOTTEN 0.15F /* as a share, in each turnover */
 
-/* How far a turnover's worth of each event moves the filled log's share. */
+/* ---- How far a turnover's worth of each event moves the filled log's size ---- */
+
+/* Up, as an unread victim returns. Late readers are served sooner; the main log yields more. */
 #define UNREAD_RETURN_STEP 3.0F
-#define READ_RETURN_STEP (-6.0F)
-#define UNREAD_EVICTION_STEP (-0.02F)
+/* Down, as a read one returns. Proven items regain room sooner; late readers miss more. */
+#define READ_RETURN_STEP 6.0F
+/* Down, as an unread item is evicted. Scans hold less room; late readers must keep earning it. */
+#define UNREAD_EVICTION_STEP 0.02F
+/* A floor on the unread share of victims. Steadier when they are rare; slower to grow then. */
+#define UNREAD_SHARE_MIN 0.1F
+/* A cap on it. Quicker to shrink when read victims are rare; a few of them sway the size more. */
+#define UNREAD_SHARE_MAX 0.9F
 
-/* When this share of fills was evicted only lately, the cache is keeping the wrong items. */
+/* ---- Victims that return ---- */
+
+/* The ghost's size, which binds for small items only. More are remembered; fewer are stored. */
+#define GHOST_SHARE_MAX 0.015F
+/*
+ * When this share of fills are returns, the cache is keeping the wrong items. Fewer false alarms
+ * crowd the blind log; new large items take longer to displace small dead ones.
+ */
 #define THRASHING 0.9F
 
+/* ---- What an item of the mean weight is worth ---- */
+
+/* Unread. Larger fills get a second chance; more of a scan is copied into the main log. */
+#define UNREAD_WORTH 0.7F
+/* Read at all. Items that were read once last longer; those read often stand out less. */
+#define READ_WORTH 0.35F
+/* For each hit. Popular items outlast longer pauses; they also linger once forgotten. */
+#define WORTH_PER_HIT 0.75F
+/* The price of a lap, by idle level. Room is freed sooner; items read at long intervals miss. */
+static const float worth_needed[USAGE_IDLE_MAX] = {1, 2.6F, 4.6F, 7, 9.5F, 12, 15};
+/* Below this, a level takes one lap. Idle items leave sooner; those read at long intervals miss. */
+#define SLOW_IDLE_LEVEL 3
+/* The laps that each later level takes. Long pauses are survived; forgotten items linger. */
+#define LAPS_PER_SLOW_LEVEL 1.5F
+/* The share of hits lost in a turnover. Old fame fades sooner; so does that of steady items. */
+#define HITS_FORGOTTEN 0.15F
+
+/* ---- How fast the moving averages move ---- */
+
+/* The fills over which returns are averaged. Fewer false alarms; thrashing is noticed later. */
+#define RETURNS_AVERAGED 32
+/* For the unread share, by turnover evicted. Follows a change of load sooner; is noisier. */
+#define UNREAD_SHARE_RATE 4
+/* For the main log's read share and the mean weight, by turnover judged. The same trade. */
+#define JUDGED_RATE 16
+/* One item's least pull on the mean weight. Quicker in a large cache; noisier there. */
+#define MEAN_WEIGHT_PULL_MIN 0x1p-8F
+/* Its greatest. Quicker when items are huge for the cache; one of them throws the mean further. */
+#define MEAN_WEIGHT_PULL_MAX 0.25F
+/* The most of a turnover that one item counts as. Huge ones count in full; each sways more. */
+#define ITEM_SHARE_MAX 0.02F
+
+/* ---- How long writers may be kept waiting by copying, all in bytes ---- */
+
 enum {
-    COPIES_PER_EVICTION = 8, /* in bytes for each byte */
+    /* The debt at which worth is ignored. Longer runs of popular items survive; writers wait. */
     COPY_DEBT_MAX = 16 << 20,
-    BLOB_COPY_COST = 256, /* only its record moves */
-    SLOW_IDLE_LEVEL = 3,  /* from here on a level takes a lap and a half */
+    /* What an evicted byte pays off. Fewer popular items are lost; a write may copy more. */
+    COPIES_PER_EVICTION = 8,
+    /* An overdue main log waits above this. Its lap is on time; popular items may pay for it. */
+    OVERDUE_DEBT_MAX = COPY_DEBT_MAX / 2,
+    /* The debt for moving a blob's record. Shorter waits; popular large items are lost sooner. */
+    BLOB_COPY_COST = 256,
 };
+
+/* ---- Arithmetic ---- */
 
 static float clamp(float value, float low, float high)
 {
     return value < low ? low : value > high ? high : value;
 }
 
+/* In [0, 1), from a linear congruential generator. */
 static float random_fraction(struct policy *policy)
 {
     policy->random = policy->random * 1664525 + 1013904223;
     return (float)(policy->random >> 8) * 0x1p-24F;
 }
 
-/* Capped, so that one huge item cannot throw an average far. */
 static float share_of(const struct policy *policy, float weight)
 {
-    return clamp(weight / policy->turnover, 0, 0.02F);
+    return clamp(weight / policy->turnover, 0, ITEM_SHARE_MAX);
 }
 
 static void resize_filled_log(struct policy *policy, float step, float weight)
@@ -55,13 +122,13 @@ static void resize_filled_log(struct policy *policy, float step, float weight)
 struct placement policy_place_fill(struct policy *policy, uint64_t hash)
 {
     int hits = ghost_take(&policy->ghost, hash);
-    policy->returned_share += ((float)(hits >= 0) - policy->returned_share) / 32;
+    policy->returned_share += ((float)(hits >= 0) - policy->returned_share) / RETURNS_AVERAGED;
     if (hits < 0) {
         return (struct placement){LOG_FILLED, 0, false};
     }
     /* Each kind of victim pulls by how often it is missed for each byte evicted. */
-    float unread = clamp(policy->unread_share, 0.1F, 0.9F);
-    resize_filled_log(policy, hits ? READ_RETURN_STEP / (1 - unread) : UNREAD_RETURN_STEP / unread,
+    float unread = clamp(policy->unread_share, UNREAD_SHARE_MIN, UNREAD_SHARE_MAX);
+    resize_filled_log(policy, hits ? -READ_RETURN_STEP / (1 - unread) : UNREAD_RETURN_STEP / unread,
                       policy->mean_weight);
 
     /* A new set of large items would otherwise keep losing to small ones that nobody reads. */
@@ -88,14 +155,14 @@ static enum log_id choose(const struct policy *policy, const struct logs *logs)
     if (policy->loading && share_in(policy, logs, LOG_BLIND) > 0) {
         return LOG_BLIND;
     }
-    if (lap_of(policy, logs, LOG_MAIN) > LAP_MAX && policy->copy_debt < COPY_DEBT_MAX / 2) {
+    if (lap_of(policy, logs, LOG_MAIN) > LAP_MAX && policy->copy_debt < OVERDUE_DEBT_MAX) {
         return LOG_MAIN;
     }
     if (lap_of(policy, logs, LOG_FILLED) > LAP_MAX) {
         return LOG_FILLED;
     }
-    float blind_stay = policy->main_read_share < 0.5F ? BLIND_LAP_LONG : BLIND_LAP;
-    if (lap_of(policy, logs, LOG_BLIND) > blind_stay) {
+    float blind_lap = policy->main_read_share < MAIN_LITTLE_READ ? BLIND_LAP_LONG : BLIND_LAP;
+    if (lap_of(policy, logs, LOG_BLIND) > blind_lap) {
         return LOG_BLIND;
     }
     if (share_in(policy, logs, LOG_FILLED) > FILLED_SHARE_MIN + policy->extra_filled_share) {
@@ -132,9 +199,8 @@ enum log_id policy_choose_log(struct policy *policy, const struct logs *logs, bo
 /* The more hits for its size, the more laps an item may go unread. */
 static bool has_earned_a_lap(const struct policy *policy, uint32_t usage, float weight)
 {
-    static const float worth_needed[USAGE_IDLE_MAX] = {1, 2.6F, 4.6F, 7, 9.5F, 12, 15};
     unsigned hits = usage_hits(usage);
-    float worth = hits ? 0.35F + 0.75F * (float)hits : 0.7F;
+    float worth = hits ? READ_WORTH + WORTH_PER_HIT * (float)hits : UNREAD_WORTH;
     return usage_idle(usage) < USAGE_IDLE_MAX &&
            worth * policy->mean_weight >= worth_needed[usage_idle(usage)] * weight;
 }
@@ -145,7 +211,7 @@ static uint32_t one_lap_older(struct policy *policy, uint32_t usage)
     unsigned hits = usage_hits(usage);
     hits -= hits > 1 && random_fraction(policy) < HITS_FORGOTTEN * policy->lap * (float)hits;
     float laps = clamp(policy->lap, 1, USAGE_IDLE_MAX);
-    float levels = usage_idle(usage) < SLOW_IDLE_LEVEL ? laps : laps / 1.5F;
+    float levels = usage_idle(usage) < SLOW_IDLE_LEVEL ? laps : laps / LAPS_PER_SLOW_LEVEL;
     unsigned idle = usage_idle(usage) + (unsigned)(levels + random_fraction(policy));
     return usage_with(usage, hits, smaller(idle, USAGE_IDLE_MAX));
 }
@@ -158,9 +224,10 @@ static void pay_debt(struct policy *policy, int64_t weight)
 static void remember_victim(struct policy *policy, uint64_t hash, float weight, unsigned hits)
 {
     if (!hits) {
-        resize_filled_log(policy, UNREAD_EVICTION_STEP, weight);
+        resize_filled_log(policy, -UNREAD_EVICTION_STEP, weight);
     }
-    policy->unread_share += 4 * share_of(policy, weight) * ((float)!hits - policy->unread_share);
+    policy->unread_share +=
+        UNREAD_SHARE_RATE * share_of(policy, weight) * ((float)!hits - policy->unread_share);
     ghost_add(&policy->ghost, hash, hits);
 }
 
@@ -172,11 +239,12 @@ bool policy_keeps(struct policy *policy, enum log_id log, uint64_t hash, int64_t
         pay_debt(policy, weight);
         return false;
     }
-    float pull = 16 * share_of(policy, (float)weight);
+    float pull = JUDGED_RATE * share_of(policy, (float)weight);
     if (log == LOG_MAIN) {
         policy->main_read_share += ((float)!usage_idle(*usage) - policy->main_read_share) * pull;
     } else {
-        policy->mean_weight += ((float)weight - policy->mean_weight) * clamp(pull, 0x1p-8F, 0.25F);
+        policy->mean_weight += ((float)weight - policy->mean_weight) *
+                               clamp(pull, MEAN_WEIGHT_PULL_MIN, MEAN_WEIGHT_PULL_MAX);
     }
     /* The debt bounds how long writes wait while a run of popular items is copied. */
     if (policy->copy_debt >= COPY_DEBT_MAX || !has_earned_a_lap(policy, *usage, (float)weight)) {
