@@ -22,6 +22,8 @@ struct race {
     bool strict;
     bool flushes;
     uint64_t key_count;
+    _Atomic uint64_t flushed_cas; /* this token and all before it have been flushed */
+    atomic_uint checked_after_flush;
     atomic_uint running;
     atomic_uint faults;
     atomic_uint increments[COUNTERS];
@@ -33,6 +35,8 @@ struct racer {
     unsigned id;
     uint64_t random;
     uint64_t newest_cas[256]; /* of the first keys, as this thread saw them */
+    uint64_t highest_cas;     /* of any key, likewise */
+    uint64_t flushed_cas;     /* the race's, as it was before the lookup */
     char value[VALUE_MAX];
 };
 
@@ -48,6 +52,11 @@ static void check_item(void *context, const struct item *item)
         sound &= item->cas >= racer->newest_cas[id];
         racer->newest_cas[id] = item->cas;
     }
+    if (racer->flushed_cas) {
+        sound &= item->cas > racer->flushed_cas;
+        racer->race->checked_after_flush++;
+    }
+    racer->highest_cas = item->cas > racer->highest_cas ? item->cas : racer->highest_cas;
     if (!sound) {
         racer->race->faults++;
     }
@@ -109,6 +118,7 @@ static void *run_racer(void *context)
     for (unsigned i = 0; race->running; i++) {
         uint64_t dice = random_next(&racer->random);
         uint64_t id = (dice >> 32) % (dice & 0x100000 ? 256 : race->key_count);
+        racer->flushed_cas = race->flushed_cas;
         if (i >= OPERATIONS || i % 200 == 0) {
             racer->client.now = START_TIME + i / 10000;
             client_wait(&racer->client, 0);
@@ -121,6 +131,7 @@ static void *run_racer(void *context)
         }
         if (race->flushes && i == OPERATIONS / 2 + racer->id * 500) {
             cache_flush(racer->client.thread, racer->client.now);
+            race->flushed_cas = racer->highest_cas;
         }
         race->running -= i == OPERATIONS;
     }
@@ -176,7 +187,9 @@ static void no_value_is_torn_or_revived_under_eviction(void)
 
 static void nor_under_flushes(void)
 {
-    struct client client = run_race(&(struct race){.key_count = 1000000, .flushes = true});
+    struct race race = {.key_count = 1000000, .flushes = true};
+    struct client client = run_race(&race);
+    assert(race.checked_after_flush > 0);
     client_destroy(&client);
 }
 
