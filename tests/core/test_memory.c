@@ -80,6 +80,49 @@ Test(memory, overwrites_do_not_grow_a_roomy_cache)
     client_destroy(&client);
 }
 
+static const char *place_of(struct client *client, uint64_t id)
+{
+    struct item item;
+    cr_assert(cache_peek(client->thread, client_key(client, id), &item));
+    return cache_value(&item).bytes;
+}
+
+/* Overwrites every other key, so that no segment empties. True if any lands where key 0 was. */
+static bool first_hole_is_reused(struct client *client)
+{
+    enum {
+        KEYS = 8000,
+        LEN = 100
+    };
+    fill(client, 0, KEYS * (client->key_len + LEN), LEN);
+    const char *hole = place_of(client, 0);
+    bool reused = false;
+    for (uint64_t id = 0; id < KEYS; id += 2) {
+        client_set(client, id, LEN, EXPIRY_NEVER);
+        reused |= place_of(client, id) == hole;
+    }
+    cr_assert_eq(client_stats(client).segments_cleaned, 0);
+    return reused;
+}
+
+Test(memory, an_overwrite_reuses_the_hole_that_another_left)
+{
+    struct client client = client_create(test_config(64 * MIB, 1));
+    cr_assert(first_hole_is_reused(&client));
+    struct cache_stats stats = client_stats(&client);
+    cr_assert_lt(stats.memory.segments, stats.live_bytes + 2 * stats.segment_size);
+    client_destroy(&client);
+}
+
+Test(memory, but_not_while_a_reader_may_still_see_it)
+{
+    struct client client = client_create(test_config(64 * MIB, 2));
+    struct client paused = client_of(client.cache, 1);
+    cr_assert_not(first_hole_is_reused(&client));
+    client_leave(&paused);
+    client_destroy(&client);
+}
+
 Test(memory, without_eviction_a_full_cache_refuses_until_there_is_room)
 {
     struct cache_config config = test_config(8 * MIB, 2);
