@@ -26,8 +26,9 @@ def sources(*patterns: str) -> list[Path]:
 
 
 def style(report: Report) -> None:
-    """clang-format, flake8, mypy and shellcheck"""
+    """the layers, clang-format, flake8, mypy and shellcheck"""
     python = (*NICE, sys.executable, "-m")
+    report.check("layers", [*NICE, sys.executable, ROOT / ".ci/layers.py"])
     report.check("clang-format",
                  [*NICE, "clang-format", "--dry-run", "--Werror", *sources("*.c", "*.h")])
     report.check("flake8", [*python, "flake8", *sources("*.py")])
