@@ -24,7 +24,8 @@ install_data('xdp.conf', install_dir: get_option('datadir') / 'ringcache')
 install_data('NOTICES', install_dir: get_option('datadir') / 'doc' / 'ringcache')
 
 help2man = find_program('help2man', required: false)
-if help2man.found() and meson.can_run_host_binaries()
+# help2man runs the program itself, and knows of no emulator.
+if help2man.found() and not meson.is_cross_build()
   custom_target('ringcache-bench.1',
     output: 'ringcache-bench.1',
     command: [help2man, '--no-info', '--name=a load generator for memcached-protocol servers',
