@@ -10,9 +10,9 @@ from report import ROOT, Command, run
 
 BUILDS = ROOT / "build-ci"
 
-_FOR_TESTS = ("-Dtest_hooks=true", "-Dtests=enabled", "-Db_lto=false")
+FOR_TESTS = ("-Dtest_hooks=true", "-Dtests=enabled", "-Db_lto=false")
 # Line tables are all that a sanitizer's report needs, and cost less than full debug information.
-_SANITIZED = (*_FOR_TESTS, "-Doptimization=1", "-Db_lundef=false")
+_SANITIZED = (*FOR_TESTS, "-Doptimization=1", "-Db_lundef=false")
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Build:
 
 
 RELEASE = Build("release", "gcc", ("--buildtype=release", "-Dtests=disabled"))
-HOOKS = Build("hooks", "gcc", (*_FOR_TESTS, "-Doptimization=2"))
+HOOKS = Build("hooks", "gcc", (*FOR_TESTS, "-Doptimization=2"))
 ASAN = Build("asan", "clang", (
     *_SANITIZED, "-Db_sanitize=address,undefined", "-Dfuzzers=true",
     "-Dc_args=-gline-tables-only -fno-sanitize-recover=all"))

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+import cross
 import static
 from builds import ASAN, HOOKS, RELEASE, TSAN, Build
 from report import Report
@@ -76,8 +77,8 @@ def fuzz(report: Report) -> None:
 
 
 # After the builds, the two lanes run side by side.
-TEST_LANE: list[Stage] = [release, units, io_uring, epoll, asan, tsan, fuzz]
-STATIC_LANE: list[Stage] = [static.style, static.aarch64, static.tidy]
+TEST_LANE: list[Stage] = [release, units, io_uring, epoll, asan, tsan, fuzz, cross.aarch64]
+STATIC_LANE: list[Stage] = [static.style, static.tidy]
 STAGES = {stage.__name__: stage for stage in [builds, *TEST_LANE, *STATIC_LANE]}
 
 

@@ -73,8 +73,11 @@ struct pool {
     pthread_cond_t running_low;
 };
 
-/* A segment heap spans all that a 32-bit reference can reach. */
-#define SEGMENT_HEAP_SIZE ((size_t)16 << 30)
+/* All that a 32-bit reference can reach. A build may ask for less, where addresses are dear. */
+#ifndef SEGMENT_HEAP_MIB
+#define SEGMENT_HEAP_MIB (16 * 1024)
+#endif
+#define SEGMENT_HEAP_SIZE ((size_t)SEGMENT_HEAP_MIB << 20)
 
 struct pool_layout {
     size_t limit;
