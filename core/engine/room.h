@@ -9,16 +9,14 @@ static inline enum cache_status room_retry(struct cache_thread *thread)
     return CACHE_RETRY;
 }
 
-/* For `size` bytes that the pool has refused. The asker holds `own`, so waiting cannot free those.
- */
+/* For `size` bytes that the pool refused. The asker holds `own`, which waiting cannot free. */
 enum cache_status room_refuse(struct cache_thread *thread, int64_t size, int64_t own);
 
 /* Does no cleaning, so it is safe inside a transaction. */
 enum cache_status room_take_blob(struct cache_thread *thread, uint32_t len, int64_t own,
                                  struct blob **blob);
 
-/* Has the cleaner work toward a blob or a loan of this size, for a slice. Ends the thread's views.
- */
+/* Cleans for one slice, toward a blob or a loan of this size. Ends the thread's views. */
 void room_make(struct cache_thread *thread, int64_t size);
 
 /*
@@ -29,6 +27,5 @@ void room_make(struct cache_thread *thread, int64_t size);
 void room_keep_for_overwrites(struct cache *cache, int64_t blob_size);
 enum cache_status room_allow_growth(struct cache_thread *thread, int64_t blob_size);
 
-/* Each tick: forgets a demand whose asker has gone, and asks the kernel again for what it denied.
- */
+/* Each tick: forgets a demand whose asker has gone, and asks again for what the kernel denied. */
 void room_review(struct cache_thread *thread);

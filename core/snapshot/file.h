@@ -18,8 +18,7 @@ __attribute__((format(printf, 3, 4))) void snapshot_report(const struct snapshot
 void snapshot_report_progress(const struct snapshot_options *options, const char *verb,
                               uint64_t before, uint64_t done, uint64_t total);
 
-/* Creates the file that becomes the snapshot once it is whole. Reports and returns -1 on failure.
- */
+/* Creates the file that becomes the snapshot once whole. Reports and returns -1 on failure. */
 int snapshot_create_partial(const struct snapshot_options *options, char name[PATH_MAX]);
 
 /* Renames what is at the path to a name that is not taken, and reports it with the reason. */

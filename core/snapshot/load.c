@@ -148,7 +148,7 @@ struct loader {
     int64_t excess[SNAPSHOT_RANKS]; /* how much of each rank must be left out */
     uint64_t loaded, expired, left_out;
     unsigned batched;
-    struct entry {
+    struct incoming {
         struct item item; /* which has no record yet */
         struct value value;
         struct key key;
@@ -188,13 +188,13 @@ static bool is_wanted(struct loader *loader, const struct item *item, unsigned r
 }
 
 /* No other thread holds anything, so each retry follows progress by the cleaner. */
-static void store(struct loader *loader, const struct entry *entry)
+static void store(struct loader *loader, const struct incoming *incoming)
 {
     struct cache_thread *thread = loader->thread;
-    const struct item *item = &entry->item;
+    const struct item *item = &incoming->item;
     struct item_draft draft = {
-        .parts = {{entry->value.bytes, entry->value.blob ? 0 : item->value_len}},
-        .blob = entry->value.blob,
+        .parts = {{incoming->value.bytes, incoming->value.blob ? 0 : item->value_len}},
+        .blob = incoming->value.blob,
         .cas = item->cas,
         .client_flags = item->client_flags,
         .expiry = item->expiry,
@@ -203,11 +203,11 @@ static void store(struct loader *loader, const struct entry *entry)
     enum cache_status status;
     do {
         const struct item *view;
-        status = cache_begin(thread, &entry->key, &view);
+        status = cache_begin(thread, &incoming->key, &view);
         if (status == CACHE_OK) {
             status = cache_put(thread, &draft, &view);
             if (status == CACHE_OK) {
-                record_restore_usage(thread->transaction.record, entry->rank, item->last_access);
+                record_restore_usage(thread->transaction.record, incoming->rank, item->last_access);
             }
             cache_end(thread);
         }
@@ -228,23 +228,23 @@ static void store_batch(struct loader *loader)
     loader->batched = 0;
 }
 
-static bool load_large(struct loader *loader, struct input *input, struct entry entry)
+static bool load_large(struct loader *loader, struct input *input, struct incoming incoming)
 {
     char key[CACHE_KEY_MAX];
-    entry.key.bytes = memcpy(key, entry.key.bytes, entry.key.len);
-    uint32_t len = entry.item.value_len;
+    incoming.key.bytes = memcpy(key, incoming.key.bytes, incoming.key.len);
+    uint32_t len = incoming.item.value_len;
     enum cache_status status;
-    while ((status = cache_blob_create(loader->thread, len, &entry.value.blob)) == CACHE_RETRY) {
+    while ((status = cache_blob_create(loader->thread, len, &incoming.value.blob)) == CACHE_RETRY) {
     }
     if (status != CACHE_OK) {
         loader->left_out++;
         return transfer(input, NULL, len);
     }
-    bool whole = transfer(input, blob_bytes(entry.value.blob), len);
+    bool whole = transfer(input, blob_bytes(incoming.value.blob), len);
     if (whole) {
-        store(loader, &entry);
+        store(loader, &incoming);
     }
-    blob_release(entry.value.blob);
+    blob_release(incoming.value.blob);
     return whole;
 }
 
@@ -254,28 +254,28 @@ static bool load_item(struct loader *loader, struct input *input)
     if (loader->batched == BATCH || input->available < SMALL_ITEM_MAX) {
         store_batch(loader);
     }
-    struct entry entry = {0};
-    struct item *item = &entry.item;
-    if (!read_entry(input, item, &entry.rank)) {
+    struct incoming incoming = {0};
+    struct item *item = &incoming.item;
+    if (!read_entry(input, item, &incoming.rank)) {
         return false;
     }
     bool large = item->value_len >= CACHE_BLOB_MIN;
     if (large) {
         store_batch(loader);
     }
-    if (!is_wanted(loader, item, entry.rank)) {
+    if (!is_wanted(loader, item, incoming.rank)) {
         return transfer(input, NULL, item->value_len);
     }
-    entry.key = (struct key){item->key, cache_hash(loader->thread, item->key, item->key_len),
-                             item->key_len};
+    incoming.key = (struct key){item->key, cache_hash(loader->thread, item->key, item->key_len),
+                                item->key_len};
     if (large) {
-        return load_large(loader, input, entry);
+        return load_large(loader, input, incoming);
     }
     if (item->value_len > input->available) {
         return false;
     }
-    entry.value.bytes = consume(input, item->value_len);
-    loader->batch[loader->batched++] = entry;
+    incoming.value.bytes = consume(input, item->value_len);
+    loader->batch[loader->batched++] = incoming;
     return true;
 }
 

@@ -68,8 +68,7 @@ static void emit(struct saver *saver, const char *bytes, size_t len)
 
 static void emit_blob(struct saver *saver, struct blob *blob)
 {
-    /* Pieces end on chunk boundaries of the blob's pages, which can go as soon as they are copied.
-     */
+    /* Pieces end on chunk boundaries of the blob's pages, which can go once they are copied. */
     char *start = (char *)blob;
     size_t end = blob->bytes + blob->len - start;
     for (size_t at = blob->bytes - start, next; at < end; at = next) {
