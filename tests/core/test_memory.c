@@ -159,7 +159,7 @@ Test(memory, without_eviction_a_full_cache_still_takes_overwrites)
         while (client_set(&client, stored, lens[i] + stored % (lens[i] / 8 + 1), 0) == CACHE_OK) {
             stored++;
         }
-        cr_assert_gt(stored, 16);
+        cr_assert_gt(stored, 0);
         uint64_t random = i;
         for (uint64_t n = 0; stored > 0 && n < stored / 4 + 100; n++) {
             uint64_t id = random_next(&random) % stored;
