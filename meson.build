@@ -48,7 +48,7 @@ subdir('core')
 subdir('proto')
 subdir('server')
 # Declared here so that it lands at the top of the build directory.
-ringcached = executable('ringcached', 'server/main.c', dependencies: server_dep, install: true)
+ringcached = executable('ringcached', main_source, dependencies: server_dep, install: true)
 subdir('bench')
 subdir('tests')
 subdir('packaging')

@@ -26,24 +26,24 @@ struct opcode {
     uint8_t shape;
     uint8_t command;
     uint8_t detail; /* the store mode, or the outcome of a plain reply */
-    uint32_t options;
+    uint32_t modifiers;
 };
 
 enum {
-    QUIET = OPTION_QUIET,
-    GET = OPTION_WANT_VALUE,
-    GETK = GET | OPTION_WANT_KEY,
-    TOUCH = OPTION_TOUCH,
+    QUIET = REQUEST_QUIET,
+    GET = REQUEST_WANT_VALUE,
+    GETK = GET | REQUEST_WANT_KEY,
+    TOUCH = REQUEST_TOUCH,
 };
 
 static const struct opcode opcodes[UINT8_MAX + 1] = {
     [0x00] = {SHAPE_KEY, COMMAND_GET, 0, GET},
-    [0x01] = {SHAPE_STORE, COMMAND_STORE, STORE_SET, OPTION_DROP_IF_REFUSED},
+    [0x01] = {SHAPE_STORE, COMMAND_STORE, STORE_SET, REQUEST_DROP_IF_REFUSED},
     [0x02] = {SHAPE_STORE, COMMAND_STORE, STORE_ADD, 0},
     [0x03] = {SHAPE_STORE, COMMAND_STORE, STORE_REPLACE, 0},
     [0x04] = {SHAPE_KEY, COMMAND_DELETE, 0, 0},
     [0x05] = {SHAPE_COUNTER, COMMAND_ARITHMETIC, 0, 0},
-    [0x06] = {SHAPE_COUNTER, COMMAND_ARITHMETIC, 0, OPTION_DECREMENT},
+    [0x06] = {SHAPE_COUNTER, COMMAND_ARITHMETIC, 0, REQUEST_DECREMENT},
     [0x07] = {SHAPE_EMPTY, COMMAND_QUIT, OUTCOME_OK, 0},
     [0x08] = {SHAPE_FLUSH, COMMAND_FLUSH, 0, 0},
     [0x09] = {SHAPE_KEY, COMMAND_GET, 0, GET | QUIET},
@@ -54,12 +54,12 @@ static const struct opcode opcodes[UINT8_MAX + 1] = {
     [0x0e] = {SHAPE_KEY_VALUE, COMMAND_STORE, STORE_APPEND, 0},
     [0x0f] = {SHAPE_KEY_VALUE, COMMAND_STORE, STORE_PREPEND, 0},
     [0x10] = {SHAPE_STAT, COMMAND_STATS, 0, 0},
-    [0x11] = {SHAPE_STORE, COMMAND_STORE, STORE_SET, OPTION_DROP_IF_REFUSED | QUIET},
+    [0x11] = {SHAPE_STORE, COMMAND_STORE, STORE_SET, REQUEST_DROP_IF_REFUSED | QUIET},
     [0x12] = {SHAPE_STORE, COMMAND_STORE, STORE_ADD, QUIET},
     [0x13] = {SHAPE_STORE, COMMAND_STORE, STORE_REPLACE, QUIET},
     [0x14] = {SHAPE_KEY, COMMAND_DELETE, 0, QUIET},
     [0x15] = {SHAPE_COUNTER, COMMAND_ARITHMETIC, 0, QUIET},
-    [0x16] = {SHAPE_COUNTER, COMMAND_ARITHMETIC, 0, OPTION_DECREMENT | QUIET},
+    [0x16] = {SHAPE_COUNTER, COMMAND_ARITHMETIC, 0, REQUEST_DECREMENT | QUIET},
     [0x17] = {SHAPE_EMPTY, COMMAND_QUIT, OUTCOME_OK, QUIET},
     [0x18] = {SHAPE_FLUSH, COMMAND_FLUSH, 0, QUIET},
     [0x19] = {SHAPE_KEY_VALUE, COMMAND_STORE, STORE_APPEND, QUIET},
@@ -117,12 +117,12 @@ static void read_extras(enum shape shape, struct span extras, struct request *re
         request->client_flags = read_u32(extras.bytes);
         request->exptime = read_u32(extras.bytes + 4);
         request->mode = request->cas ? STORE_CAS : request->mode;
-        request->options |= OPTION_VALUE_PENDING;
+        request->modifiers |= REQUEST_VALUE_PENDING;
         break;
     case SHAPE_KEY_VALUE:
         request->client_flags = 0;
         request->exptime = 0;
-        request->options |= OPTION_VALUE_PENDING;
+        request->modifiers |= REQUEST_VALUE_PENDING;
         break;
     case SHAPE_TOUCH:
     case SHAPE_FLUSH:
@@ -132,14 +132,14 @@ static void read_extras(enum shape shape, struct span extras, struct request *re
         request->delta = read_u64(extras.bytes);
         request->initial = read_u64(extras.bytes + 8);
         request->vivify_exptime = read_u32(extras.bytes + 16);
-        request->options |= request->vivify_exptime != UINT32_MAX ? OPTION_VIVIFY : 0;
+        request->modifiers |= request->vivify_exptime != UINT32_MAX ? REQUEST_VIVIFY : 0;
         break;
     case SHAPE_STAT:
         request->words = (struct span){request->key, request->key_len};
         break;
     case SHAPE_UNKNOWN_OPCODE:
         request_answer(request, OUTCOME_UNKNOWN_COMMAND);
-        request->options |= OPTION_VALUE_PENDING;
+        request->modifiers |= REQUEST_VALUE_PENDING;
         break;
     default:
         break;
@@ -187,14 +187,14 @@ size_t binary_parse(struct span input, struct request *request)
     struct span extras = {input.bytes + sizeof header, header.extras_len};
     request->command = row->command;
     request->mode = request->outcome = row->detail;
-    request->options = row->options;
+    request->modifiers = row->modifiers;
     request->key = extras.bytes + extras.len;
     request->key_len = (uint8_t)key_len;
     request->value_len = (uint32_t)value_len;
     request->cas = be64toh(header.cas);
     request->new_cas = 0;
     if (request->cas && row->command != COMMAND_GET) {
-        request->options |= OPTION_COMPARE;
+        request->modifiers |= REQUEST_COMPARE;
     }
     read_extras(row->shape, extras, request);
     return head_len;

@@ -4,6 +4,7 @@
 #include "proto/binary.h"
 #include "proto/dialects.h"
 #include "proto/put.h"
+#include "proto/reply.h"
 
 enum {
     BINARY_REPLY_MAGIC = 0x81
@@ -34,7 +35,7 @@ static char *put_header(char *out, const struct request *request, enum outcome o
 static char *put_retrieval(char *out, const struct request *request, const struct result *result)
 {
     struct body body = {
-        .key_len = request->options & OPTION_WANT_KEY ? request->key_len : 0,
+        .key_len = request->modifiers & REQUEST_WANT_KEY ? request->key_len : 0,
         .value_len = result->value ? result->value_len : 0,
     };
     if (result->outcome == OUTCOME_OK) {
@@ -83,10 +84,10 @@ char *binary_reply_head(char *out, const struct request *request, const struct r
     bool ok = result->outcome == OUTCOME_OK;
     bool missed = result->outcome == OUTCOME_NOT_FOUND;
     bool retrieval = request->command == COMMAND_GET;
-    if (request->options & OPTION_QUIET && (retrieval ? missed : ok)) {
+    if (request->modifiers & REQUEST_QUIET && (retrieval ? missed : ok)) {
         return out;
     }
-    if (retrieval && (ok || (missed && request->options & OPTION_WANT_KEY))) {
+    if (retrieval && (ok || (missed && request->modifiers & REQUEST_WANT_KEY))) {
         return put_retrieval(out, request, result);
     }
     if (ok && (request->command == COMMAND_STORE || request->command == COMMAND_ARITHMETIC)) {
@@ -100,4 +101,16 @@ char *binary_reply_stat(char *out, const struct request *request, struct span na
 {
     struct body body = {.key_len = name.len, .value_len = value_len};
     return put_bytes(put_header(out, request, OUTCOME_OK, body, 0), name.bytes, name.len);
+}
+
+struct request reply_binary_origin(const char header[REPLY_BINARY_HEADER_LEN])
+{
+    struct binary_header fields;
+    memcpy(&fields, header, sizeof fields);
+    return (struct request){
+        .command = COMMAND_REPLY,
+        .dialect = DIALECT_BINARY,
+        .opcode = fields.opcode,
+        .opaque = fields.opaque,
+    };
 }

@@ -23,7 +23,7 @@ struct meta_flag {
     uint8_t argument; /* enum argument */
     uint8_t field;    /* the offset in struct request where a number goes */
     uint8_t error;    /* the outcome if that number is bad */
-    uint32_t options;
+    uint32_t modifiers;
 };
 
 #define NUMBER(kind, field, error) ARGUMENT_##kind, offsetof(struct request, field), OUTCOME_##error
@@ -31,31 +31,31 @@ struct meta_flag {
 
 /* Every command accepts every flag, and ignores those that mean nothing to it. */
 static const struct meta_flag meta_flags[LAST_FLAG + 1] = {
-    ['C'] = {NUMBER(U64, cas, META_BAD_TOKEN), OPTION_COMPARE},
+    ['C'] = {NUMBER(U64, cas, META_BAD_TOKEN), REQUEST_COMPARE},
     ['D'] = {NUMBER(U64, delta, META_BAD_DELTA), 0},
     ['E'] = {NUMBER(U64, new_cas, META_BAD_TOKEN), 0},
     ['F'] = {NUMBER(U32, client_flags, BAD_FORMAT), 0},
-    ['I'] = {PLAIN(NONE), OPTION_INVALIDATE},
+    ['I'] = {PLAIN(NONE), REQUEST_INVALIDATE},
     ['J'] = {NUMBER(U64, initial, META_BAD_INITIAL), 0},
     ['L'] = {PLAIN(NONE), 0}, /* L and P are hints for proxies */
     ['M'] = {PLAIN(MODE), 0},
-    ['N'] = {NUMBER(EXPTIME, vivify_exptime, META_BAD_TOKEN), OPTION_VIVIFY},
+    ['N'] = {NUMBER(EXPTIME, vivify_exptime, META_BAD_TOKEN), REQUEST_VIVIFY},
     ['O'] = {PLAIN(OPAQUE), 0},
     ['P'] = {PLAIN(NONE), 0},
-    ['R'] = {NUMBER(EXPTIME, recache_exptime, META_BAD_TOKEN), OPTION_RECACHE},
-    ['T'] = {NUMBER(EXPTIME, exptime, META_BAD_TOKEN), OPTION_TOUCH},
-    ['b'] = {PLAIN(NONE), OPTION_BASE64_KEY},
+    ['R'] = {NUMBER(EXPTIME, recache_exptime, META_BAD_TOKEN), REQUEST_RECACHE},
+    ['T'] = {NUMBER(EXPTIME, exptime, META_BAD_TOKEN), REQUEST_TOUCH},
+    ['b'] = {PLAIN(NONE), REQUEST_BASE64_KEY},
     ['c'] = {PLAIN(NONE), 0},
     ['f'] = {PLAIN(NONE), 0},
     ['h'] = {PLAIN(NONE), 0},
     ['k'] = {PLAIN(NONE), 0},
     ['l'] = {PLAIN(NONE), 0},
-    ['q'] = {PLAIN(NONE), OPTION_QUIET},
+    ['q'] = {PLAIN(NONE), REQUEST_QUIET},
     ['s'] = {PLAIN(NONE), 0},
     ['t'] = {PLAIN(NONE), 0},
-    ['u'] = {PLAIN(NONE), OPTION_NO_BUMP},
-    ['v'] = {PLAIN(NONE), OPTION_WANT_VALUE},
-    ['x'] = {PLAIN(NONE), OPTION_KEEP_EMPTY},
+    ['u'] = {PLAIN(NONE), REQUEST_NO_BUMP},
+    ['v'] = {PLAIN(NONE), REQUEST_WANT_VALUE},
+    ['x'] = {PLAIN(NONE), REQUEST_KEEP_EMPTY},
 };
 
 /* What a pass over the flags found. memcached ranks its complaints in this order. */
@@ -123,12 +123,12 @@ static void read_flag(struct span word, struct flag_scan *scan, struct request *
     scan->seen |= bit;
 
     const struct meta_flag *flag = &meta_flags[letter];
-    if (request->options & OPTION_TOUCH) {
-        request->options |= flag->options & OPTION_VIVIFY ? OPTION_VIVIFY_OVERRIDES_TOUCH : 0;
-        request->options |= flag->options & OPTION_RECACHE ? OPTION_RECACHE_AFTER_TOUCH : 0;
+    if (request->modifiers & REQUEST_TOUCH) {
+        request->modifiers |= flag->modifiers & REQUEST_VIVIFY ? REQUEST_VIVIFY_OVERRIDES_TOUCH : 0;
+        request->modifiers |= flag->modifiers & REQUEST_RECACHE ? REQUEST_RECACHE_AFTER_TOUCH : 0;
     }
-    request->options |= flag->options;
-    if (flag->options & OPTION_BASE64_KEY && !decode_key(request)) {
+    request->modifiers |= flag->modifiers;
+    if (flag->modifiers & REQUEST_BASE64_KEY && !decode_key(request)) {
         scan->bad_argument = OUTCOME_META_BAD_KEY;
     }
     bool valid = read_argument(flag, (struct span){word.bytes + 1, word.len - 1}, scan, request);
@@ -149,12 +149,12 @@ static enum outcome choose_store_mode(char mode, struct request *request)
         return OUTCOME_META_BAD_STORE_MODE;
     }
     request->mode = (uint8_t)(letter - letters);
-    request->options &= ~OPTION_WANT_VALUE;
-    if (request->options & OPTION_COMPARE) {
+    request->modifiers &= ~REQUEST_WANT_VALUE;
+    if (request->modifiers & REQUEST_COMPARE) {
         if (request->mode == STORE_SET || request->mode == STORE_REPLACE) {
             request->mode = STORE_CAS;
         } else if (request->mode == STORE_ADD || request->cas == 0) {
-            request->options &= ~OPTION_COMPARE;
+            request->modifiers &= ~REQUEST_COMPARE;
         }
     }
     return OUTCOME_OK;
@@ -163,15 +163,15 @@ static enum outcome choose_store_mode(char mode, struct request *request)
 static enum outcome choose_arithmetic_mode(char mode, struct request *request)
 {
     if (mode == 'D' || mode == '-') {
-        request->options |= OPTION_DECREMENT;
+        request->modifiers |= REQUEST_DECREMENT;
     } else if (mode != '\0' && mode != 'I' && mode != '+') {
         return OUTCOME_META_BAD_ARITHMETIC_MODE;
     }
-    if (request->options & OPTION_QUIET) {
-        request->options &= ~OPTION_WANT_VALUE;
+    if (request->modifiers & REQUEST_QUIET) {
+        request->modifiers &= ~REQUEST_WANT_VALUE;
     }
-    if (request->options & OPTION_COMPARE && request->cas == 0) {
-        request->options &= ~OPTION_COMPARE;
+    if (request->modifiers & REQUEST_COMPARE && request->cas == 0) {
+        request->modifiers &= ~REQUEST_COMPARE;
     }
     return OUTCOME_OK;
 }
@@ -211,7 +211,7 @@ static enum outcome parse_flags(struct span flags, struct request *request)
     }
     if (scan.malformed) {
         /* memcached gives up before it reads the length, so the value is taken for a command. */
-        request->options &= ~OPTION_VALUE_PENDING;
+        request->modifiers &= ~REQUEST_VALUE_PENDING;
         return OUTCOME_BAD_FORMAT;
     }
     return judge(&scan, request);
@@ -221,7 +221,7 @@ static enum outcome parse_flags(struct span flags, struct request *request)
 static enum outcome parse_inspect(struct span flags, struct request *request)
 {
     if (word_is(words_next(&flags), "b")) {
-        request->options |= OPTION_BASE64_KEY;
+        request->modifiers |= REQUEST_BASE64_KEY;
         return decode_key(request) ? OUTCOME_OK : OUTCOME_BAD_FORMAT;
     }
     return request->key_len > 0 ? OUTCOME_OK : OUTCOME_BAD_FORMAT;

@@ -7,8 +7,8 @@
 
 static char *put_key(char *out, const struct request *request)
 {
-    return request->options & OPTION_BASE64_KEY ? put_base64(out, request->key, request->key_len)
-                                                : put_bytes(out, request->key, request->key_len);
+    return request->modifiers & REQUEST_BASE64_KEY ? put_base64(out, request->key, request->key_len)
+                                                   : put_bytes(out, request->key, request->key_len);
 }
 
 static char *put_ttl(char *out, int64_t ttl)
@@ -43,7 +43,7 @@ static char *put_flag(char *out, struct span flag, const struct request *request
         return put_bytes(out, flag.bytes + 1, flag.len - 1);
     case 'k':
         out = put_key(out, request);
-        return request->options & OPTION_BASE64_KEY ? put_text(out, " b") : out;
+        return request->modifiers & REQUEST_BASE64_KEY ? put_text(out, " b") : out;
     case 'c':
         return put_decimal(out, ok ? result->cas : 0);
     case 's':
@@ -119,7 +119,7 @@ char *meta_reply_head(char *out, const struct request *request, const struct res
         return put_inspection(out, request, result);
     }
     enum outcome uninteresting = request->command == COMMAND_GET ? OUTCOME_NOT_FOUND : OUTCOME_OK;
-    if (request->options & OPTION_QUIET && result->outcome == uninteresting) {
+    if (request->modifiers & REQUEST_QUIET && result->outcome == uninteresting) {
         return out;
     }
     return put_text(put_flags(put_status(out, request, result), request, result), "\r\n");

@@ -12,7 +12,7 @@ static size_t parse_head(struct parser *parser, struct span input, size_t hold_m
     if (parser->framing == FRAMING_BINARY) {
         return binary_parse(input, request);
     }
-    if (parser->get_options) {
+    if (parser->get_modifiers) {
         return text_parse_keys(parser, input, request);
     }
     return text_parse(parser, input, hold_max, request);
@@ -22,13 +22,13 @@ size_t parser_next(struct parser *parser, struct span input, size_t hold_max,
                    struct request *request)
 {
     request->dialect = DIALECT_TEXT;
-    request->options = 0;
+    request->modifiers = 0;
     request->key_len = 0;
     request->value = NULL;
     request->words.len = 0;
 
     size_t head_len = parse_head(parser, input, hold_max, request);
-    if (!(request->options & OPTION_VALUE_PENDING)) {
+    if (!(request->modifiers & REQUEST_VALUE_PENDING)) {
         return head_len;
     }
 
@@ -38,7 +38,7 @@ size_t parser_next(struct parser *parser, struct span input, size_t hold_max,
             request->value_len >= PARSER_STREAMED_VALUE_MIN || request->value_len >= hold_max;
         return stream ? head_len : 0;
     }
-    request->options &= ~OPTION_VALUE_PENDING;
+    request->modifiers &= ~REQUEST_VALUE_PENDING;
     request->value = input.bytes + head_len;
     request_check_trailer(request, request->value + request->value_len);
     return whole_len;

@@ -11,9 +11,9 @@ enum framing {
 
 /* A plain value: restoring a copy rewinds the parser. Start it zeroed but for `framing`. */
 struct parser {
-    uint8_t framing;      /* enum framing */
-    uint8_t line_refusal; /* enum outcome: if not OUTCOME_OK, the rest of a get line is dropped */
-    uint32_t get_options; /* not 0 between the keys of a get line */
+    uint8_t framing;        /* enum framing */
+    uint8_t line_refusal;   /* enum outcome: if not OUTCOME_OK, the rest of a get line is dropped */
+    uint32_t get_modifiers; /* not 0 between the keys of a get line */
     int64_t get_exptime;
 };
 
@@ -22,7 +22,7 @@ enum {
     PARSER_HOLD_MAX = 64 * 1024,
     /* Any other line must end within this many bytes. */
     PARSER_LINE_MAX = 2048,
-    /* The parser never waits for a value of this size or more; see OPTION_VALUE_PENDING. */
+    /* The parser never waits for a value of this size or more; see REQUEST_VALUE_PENDING. */
     PARSER_STREAMED_VALUE_MIN = 16 * 1024,
 };
 

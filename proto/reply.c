@@ -20,7 +20,7 @@ char *reply_tail(char *out, const struct request *request, const struct result *
     if (result->value && request->dialect != DIALECT_BINARY) {
         out = put_text(out, "\r\n");
     }
-    if (request->options & OPTION_LAST_KEY && result->outcome < OUTCOME_FIRST_ERROR) {
+    if (request->modifiers & REQUEST_LAST_KEY && result->outcome < OUTCOME_FIRST_ERROR) {
         out = put_text(out, "END\r\n");
     }
     return out;

@@ -15,6 +15,13 @@ enum {
 char *reply_head(char *out, const struct request *request, const struct result *result);
 char *reply_tail(char *out, const struct request *request, const struct result *result);
 
+enum {
+    REPLY_BINARY_HEADER_LEN = 24
+};
+
+/* As much of the request that a binary reply answers as another answer to it needs. */
+struct request reply_binary_origin(const char header[REPLY_BINARY_HEADER_LEN]);
+
 /*
  * One statistic, in at most REPLY_STAT_OVERHEAD bytes more than its name and value. The list ends
  * with the reply to a COMMAND_STATS whose outcome is OUTCOME_OK.

@@ -34,3 +34,15 @@ void request_copy(struct request *copy, char *room, const struct request *reques
         copy->value = keep(&room, request->value, request->value_len);
     }
 }
+
+struct request request_for_reply(const struct request *request)
+{
+    bool binary = request->dialect == DIALECT_BINARY;
+    return (struct request){
+        .command = request->command,
+        .dialect = request->dialect,
+        .modifiers = request->modifiers,
+        .opcode = binary ? request->opcode : 0,
+        .opaque = binary ? request->opaque : 0,
+    };
+}

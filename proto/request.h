@@ -45,6 +45,10 @@ enum command {
     COMMAND_SASL_STEP,
 };
 
+enum {
+    COMMAND_COUNT = COMMAND_SASL_STEP + 1
+};
+
 enum store_mode {
     STORE_SET,
     STORE_ADD,
@@ -54,31 +58,31 @@ enum store_mode {
     STORE_CAS,
 };
 
-enum request_option {
+enum request_modifier {
     /* What to do. */
-    OPTION_TOUCH = 1 << 0,   /* give the item `exptime` */
-    OPTION_COMPARE = 1 << 1, /* the item's token must equal `cas`; a get omits the value if so */
-    OPTION_VIVIFY = 1 << 2,  /* on a miss, create the item with `vivify_exptime` */
-    OPTION_VIVIFY_OVERRIDES_TOUCH = 1 << 3,
-    OPTION_RECACHE = 1 << 4, /* win if the item expires before `recache_exptime` */
-    OPTION_RECACHE_AFTER_TOUCH = 1 << 5,
-    OPTION_CLAIM_STALE = 1 << 6, /* win if the item is stale */
-    OPTION_INVALIDATE = 1 << 7,
-    OPTION_KEEP_EMPTY = 1 << 8, /* delete the value, not the item */
-    OPTION_NO_BUMP = 1 << 9,
-    OPTION_DECREMENT = 1 << 10,
-    OPTION_DROP_IF_REFUSED = 1 << 11, /* a store that does not fit removes the older value */
+    REQUEST_TOUCH = 1 << 0,   /* give the item `exptime` */
+    REQUEST_COMPARE = 1 << 1, /* the item's token must equal `cas`; a get omits the value if so */
+    REQUEST_VIVIFY = 1 << 2,  /* on a miss, create the item with `vivify_exptime` */
+    REQUEST_VIVIFY_OVERRIDES_TOUCH = 1 << 3,
+    REQUEST_RECACHE = 1 << 4, /* win if the item expires before `recache_exptime` */
+    REQUEST_RECACHE_AFTER_TOUCH = 1 << 5,
+    REQUEST_CLAIM_STALE = 1 << 6, /* win if the item is stale */
+    REQUEST_INVALIDATE = 1 << 7,
+    REQUEST_KEEP_EMPTY = 1 << 8, /* delete the value, not the item */
+    REQUEST_NO_BUMP = 1 << 9,
+    REQUEST_DECREMENT = 1 << 10,
+    REQUEST_DROP_IF_REFUSED = 1 << 11, /* a store that does not fit removes the older value */
 
     /* What to answer. */
-    OPTION_WANT_VALUE = 1 << 12,
-    OPTION_WANT_CAS = 1 << 13,
-    OPTION_WANT_KEY = 1 << 14,
-    OPTION_QUIET = 1 << 15,
-    OPTION_LAST_KEY = 1 << 16, /* ends a text get */
-    OPTION_BASE64_KEY = 1 << 17,
+    REQUEST_WANT_VALUE = 1 << 12,
+    REQUEST_WANT_CAS = 1 << 13,
+    REQUEST_WANT_KEY = 1 << 14,
+    REQUEST_QUIET = 1 << 15,
+    REQUEST_LAST_KEY = 1 << 16, /* ends a text get */
+    REQUEST_BASE64_KEY = 1 << 17,
 
     /* `value_len` bytes, then request_trailer_len(), follow in the input and are not parsed. */
-    OPTION_VALUE_PENDING = 1 << 18,
+    REQUEST_VALUE_PENDING = 1 << 18,
 };
 
 enum outcome {
@@ -123,7 +127,7 @@ enum outcome {
 };
 
 /*
- * Points into the input. Parsers fill in only what the command and its options call for.
+ * Points into the input. Parsers fill in only what the command and its modifiers call for.
  * An exptime is as the client sent it: 0 for never, seconds from now, a Unix time, or negative.
  */
 struct request {
@@ -132,9 +136,9 @@ struct request {
     uint8_t mode;    /* enum store_mode */
     uint8_t outcome; /* enum outcome, for COMMAND_REPLY, COMMAND_QUIT and COMMAND_ABORT */
     uint8_t key_len;
-    uint8_t opcode;   /* binary */
-    uint32_t options; /* enum request_option */
-    uint32_t opaque;  /* binary */
+    uint8_t opcode;     /* binary */
+    uint32_t modifiers; /* enum request_modifier */
+    uint32_t opaque;    /* binary */
     const char *key;
     const char *value;
     uint32_t value_len;
@@ -198,6 +202,9 @@ static inline void request_answer(struct request *request, enum outcome outcome)
 
 /* Refuses the request unless its value is followed by what the dialect demands. */
 void request_check_trailer(struct request *request, const char *trailer);
+
+/* As much of a request with no key as its reply needs, and nothing that points into the input. */
+struct request request_for_reply(const struct request *request);
 
 /* A copy outlives the input: it keeps what it points to in request_copy_size() bytes at `room`. */
 size_t request_copy_size(const struct request *request);

@@ -13,13 +13,13 @@ struct text_command {
     void (*parse)(struct span words, struct request *request);
     uint8_t command;
     uint8_t detail; /* the store mode, or the outcome of a plain reply */
-    uint32_t options;
+    uint32_t modifiers;
 };
 
 static void note_noreply(struct span words, struct request *request)
 {
     if (word_is(words_last(words), "noreply")) {
-        request->options |= OPTION_QUIET;
+        request->modifiers |= REQUEST_QUIET;
     }
 }
 
@@ -41,7 +41,7 @@ bool text_expect_value(struct span word, struct request *request)
         return false;
     }
     request->value_len = (uint32_t)len;
-    request->options |= OPTION_VALUE_PENDING;
+    request->modifiers |= REQUEST_VALUE_PENDING;
     return true;
 }
 
@@ -109,8 +109,8 @@ static void parse_arithmetic(struct span words, struct request *request)
         request_answer(request, OUTCOME_BAD_DELTA);
     }
     request->new_cas = 0;
-    if (!(request->options & OPTION_QUIET)) {
-        request->options |= OPTION_WANT_VALUE;
+    if (!(request->modifiers & REQUEST_QUIET)) {
+        request->modifiers |= REQUEST_WANT_VALUE;
     }
 }
 
@@ -146,31 +146,31 @@ static void parse_meta_noop(struct span words, struct request *request)
 }
 
 enum {
-    GET = OPTION_WANT_VALUE,
-    GETS = GET | OPTION_WANT_CAS,
+    GET = REQUEST_WANT_VALUE,
+    GETS = GET | REQUEST_WANT_CAS,
 };
 
 /* The most frequent come first. */
 static const struct text_command text_commands[] = {
     {"get", NULL, COMMAND_GET, 0, GET},
-    {"set", parse_store, COMMAND_STORE, STORE_SET, OPTION_DROP_IF_REFUSED},
-    {"mg", meta_parse, COMMAND_GET, 0, OPTION_CLAIM_STALE},
+    {"set", parse_store, COMMAND_STORE, STORE_SET, REQUEST_DROP_IF_REFUSED},
+    {"mg", meta_parse, COMMAND_GET, 0, REQUEST_CLAIM_STALE},
     {"gets", NULL, COMMAND_GET, 0, GETS},
-    {"ms", meta_parse, COMMAND_STORE, STORE_SET, OPTION_DROP_IF_REFUSED},
+    {"ms", meta_parse, COMMAND_STORE, STORE_SET, REQUEST_DROP_IF_REFUSED},
     {"delete", parse_delete, COMMAND_DELETE, 0, 0},
     {"incr", parse_arithmetic, COMMAND_ARITHMETIC, 0, 0},
     {"add", parse_store, COMMAND_STORE, STORE_ADD, 0},
-    {"cas", parse_store, COMMAND_STORE, STORE_CAS, OPTION_COMPARE},
+    {"cas", parse_store, COMMAND_STORE, STORE_CAS, REQUEST_COMPARE},
     {"mn", parse_meta_noop, COMMAND_REPLY, OUTCOME_NOOP, 0},
     {"md", meta_parse, COMMAND_DELETE, 0, 0},
     {"ma", meta_parse, COMMAND_ARITHMETIC, 0, 0},
-    {"touch", parse_touch, COMMAND_GET, 0, OPTION_TOUCH},
-    {"gat", NULL, COMMAND_GET, 0, GET | OPTION_TOUCH},
-    {"gats", NULL, COMMAND_GET, 0, GETS | OPTION_TOUCH},
+    {"touch", parse_touch, COMMAND_GET, 0, REQUEST_TOUCH},
+    {"gat", NULL, COMMAND_GET, 0, GET | REQUEST_TOUCH},
+    {"gats", NULL, COMMAND_GET, 0, GETS | REQUEST_TOUCH},
     {"append", parse_store, COMMAND_STORE, STORE_APPEND, 0},
     {"prepend", parse_store, COMMAND_STORE, STORE_PREPEND, 0},
     {"replace", parse_store, COMMAND_STORE, STORE_REPLACE, 0},
-    {"decr", parse_arithmetic, COMMAND_ARITHMETIC, 0, OPTION_DECREMENT},
+    {"decr", parse_arithmetic, COMMAND_ARITHMETIC, 0, REQUEST_DECREMENT},
     {"me", meta_parse, COMMAND_INSPECT, 0, 0},
     {"version", keep_words, COMMAND_REPLY, OUTCOME_VERSION, 0},
     {"stats", keep_words, COMMAND_STATS, 0, 0},
@@ -230,7 +230,7 @@ static size_t skip_line(struct parser *parser, struct span input, struct request
         request_answer(request, OUTCOME_SILENCE);
         return input.len;
     }
-    parser->get_options = 0;
+    parser->get_modifiers = 0;
     request_answer(request, refusal);
     return newline + 1 - input.bytes;
 }
@@ -253,13 +253,13 @@ size_t text_parse_keys(struct parser *parser, struct span input, struct request 
     }
 
     request->command = COMMAND_GET;
-    request->options = parser->get_options;
+    request->modifiers = parser->get_modifiers;
     request->exptime = parser->get_exptime;
     request->key = key.bytes;
     request->key_len = (uint8_t)key.len;
     if (last) {
-        request->options |= OPTION_LAST_KEY;
-        parser->get_options = 0;
+        request->modifiers |= REQUEST_LAST_KEY;
+        parser->get_modifiers = 0;
         if (key.len == 0) {
             request_answer(request, OUTCOME_SILENCE);
         }
@@ -281,12 +281,12 @@ static bool has_long_key(struct span keys)
 }
 
 /* Checks a get line, or as much as has come of a long one, and moves `words` to its keys. */
-static enum outcome check_get(struct parser *parser, struct span *words, uint32_t options,
+static enum outcome check_get(struct parser *parser, struct span *words, uint32_t modifiers,
                               bool whole)
 {
     const char *end = words->bytes + words->len;
     struct span exptime = {"", 0};
-    if (options & OPTION_TOUCH) {
+    if (modifiers & REQUEST_TOUCH) {
         exptime = words_next(words);
     }
     if (skip_spaces(words->bytes, end) == end) {
@@ -302,13 +302,13 @@ static enum outcome check_get(struct parser *parser, struct span *words, uint32_
 static size_t start_get(struct parser *parser, struct span input, struct span words,
                         const char *newline, struct request *request)
 {
-    enum outcome outcome = check_get(parser, &words, request->options, newline != NULL);
+    enum outcome outcome = check_get(parser, &words, request->modifiers, newline != NULL);
     if (outcome != OUTCOME_OK && newline) {
         note_noreply(words, request);
         request_answer(request, outcome);
         return newline + 1 - input.bytes;
     }
-    parser->get_options = request->options;
+    parser->get_modifiers = request->modifiers;
     parser->line_refusal = outcome == OUTCOME_OK ? OUTCOME_OK : OUTCOME_BAD_FORMAT;
     size_t before = words.bytes - input.bytes;
     return before +
@@ -350,7 +350,7 @@ static size_t parse_single_get(struct span input, struct request *request)
         return 0;
     }
     request->command = COMMAND_GET;
-    request->options = GET | OPTION_LAST_KEY;
+    request->modifiers = GET | REQUEST_LAST_KEY;
     request->key = key.bytes;
     request->key_len = (uint8_t)key.len;
     return stop + 1 - input.bytes;
@@ -386,7 +386,7 @@ size_t text_parse(struct parser *parser, struct span input, size_t hold_max,
     struct span words = {line.bytes + name_len, line.len - name_len};
     request->command = row->command;
     request->mode = request->outcome = row->detail;
-    request->options = row->options;
+    request->modifiers = row->modifiers;
     if (is_get) {
         return start_get(parser, input, words, newline, request);
     }

@@ -7,7 +7,7 @@ static char *put_value_line(char *out, const struct request *request, const stru
     out = put_bytes(put_text(out, "VALUE "), request->key, request->key_len);
     out = put_decimal(put_text(out, " "), result->client_flags);
     out = put_decimal(put_text(out, " "), result->value_len);
-    if (request->options & OPTION_WANT_CAS) {
+    if (request->modifiers & REQUEST_WANT_CAS) {
         out = put_decimal(put_text(out, " "), result->cas);
     }
     return put_text(out, "\r\n");
@@ -33,11 +33,11 @@ static char *put_success(char *out, enum command command)
 
 char *text_reply_head(char *out, const struct request *request, const struct result *result)
 {
-    if (request->command == COMMAND_GET && request->options & OPTION_WANT_VALUE &&
+    if (request->command == COMMAND_GET && request->modifiers & REQUEST_WANT_VALUE &&
         result->outcome < OUTCOME_FIRST_ERROR) {
         return result->value ? put_value_line(out, request, result) : out;
     }
-    if (request->options & OPTION_QUIET) {
+    if (request->modifiers & REQUEST_QUIET) {
         return out;
     }
     return result->outcome == OUTCOME_OK ? put_success(out, request->command)

@@ -3,6 +3,9 @@ if criterion.found()
   subdir('proto')
   subdir('config')
   subdir('bench')
+  if get_option('test_hooks')
+    subdir('session')
+  endif
 endif
 if get_option('fuzzers')
   subdir('fuzz')

@@ -2,65 +2,117 @@
 
 #include <stdlib.h>
 
-#include "server/admin/detail.h"
-#include "server/admin/http.h"
-#include "server/admin/watch.h"
-#include "server/process/log.h"
+#include "server/admin/pending_call.h"
 
-struct admin *admin_create(struct server *server)
+struct registration {
+    const struct subject *subject;
+    struct admin *admin;
+    struct observer observer;
+    struct registration *next;
+    _Alignas(CACHE_LINE) char state[];
+};
+
+void *admin_register(struct admin *admin, const struct subject *subject)
 {
-    unsigned threads = server->config->threads;
-    size_t size = sizeof(struct admin) + threads * sizeof(struct observer);
-    struct admin *admin = aligned_alloc(_Alignof(struct admin), size);
-    if (!admin) {
-        log_error("cannot set up statistics: %m");
+    size_t size = roundup(sizeof(struct registration) + subject->state_size +
+                              admin->commons.config->threads * subject->size_per_worker,
+                          CACHE_LINE);
+    struct registration *registration = aligned_alloc(CACHE_LINE, size);
+    if (!registration) {
         return NULL;
     }
-    *admin = (struct admin){
-        .server = server,
-        .detail_enabled = server->config->detail_enabled,
-        .baseline_lock = PTHREAD_MUTEX_INITIALIZER,
-        .watch.lock = PTHREAD_MUTEX_INITIALIZER,
-    };
-    list_init(&admin->watch.members);
-    for (unsigned i = 0; i < threads; i++) {
-        admin->observers[i] =
-            (struct observer){.seed = i, .sample_interval = 1, .sample_weight = 1};
-        list_init(&admin->observers[i].bookmarks);
-        list_init(&admin->observers[i].turnstile.waiting);
+    memset(registration, 0, size);
+    *registration = (struct registration){subject, admin, subject->observer, admin->registrations};
+    registration->observer.owner = registration->state;
+    admin->registrations = registration;
+    hooks_add_observer(admin->commons.hooks, &registration->observer);
+    if (subject->start) {
+        subject->start(registration->state, admin);
     }
-    watch_update_demand(admin);
-    return admin;
+    return registration->state;
 }
 
-bool admin_start(struct admin *admin)
+struct admin *admin_of(const void *state)
 {
-    if (admin->server->listeners.metrics.fd < 0) {
-        return true;
-    }
-    admin->http = http_start(admin->server);
-    return admin->http != NULL;
+    return container_of(state, struct registration, state)->admin;
 }
 
-void admin_set_serving(struct admin *admin, bool serving)
+void admin_set_interests(void *state, unsigned interests)
 {
-    if (admin->http) {
-        http_set_serving(admin->http, serving);
+    struct registration *registration = container_of(state, struct registration, state);
+    hooks_set_interests(registration->admin->commons.hooks, &registration->observer, interests);
+}
+
+/* If `words` start with all of `name`, takes those off. An empty name matches only no words. */
+static bool take_name(struct span *words, const char *name)
+{
+    struct span wanted = span_of(name);
+    struct span rest = *words;
+    do {
+        struct span expected = words_next(&wanted);
+        struct span word = words_next(&rest);
+        if (word.len != expected.len || memcmp(word.bytes, expected.bytes, word.len) != 0) {
+            return false;
+        }
+    } while (wanted.len > 0);
+    *words = rest;
+    return true;
+}
+
+static struct verdict call_with(const struct call_row *row, struct call *call, struct span words)
+{
+    for (unsigned i = 0; i < CALL_ARGUMENTS_MAX; i++) {
+        call->arguments[i] = words_next(&words);
+        call->count += call->arguments[i].len > 0;
     }
+    return words_next(&words).len > 0 ? BAD_FORMAT : row->serve(call);
+}
+
+/* Serves the request with the first row that its words start with. */
+static struct verdict dispatch(struct admin *admin, struct session *session,
+                               const struct request *request)
+{
+    struct span words = request->words.len > 0 ? request->words : span_of("");
+    struct call call = {session, request, admin->commons.config, admin, .count = 0};
+    for (struct registration *each = admin->registrations; each; each = each->next) {
+        const struct call_row *row =
+            request->command == COMMAND_STATS ? each->subject->reports : each->subject->commands;
+        for (; row && row->name; row++) {
+            if (take_name(&words, row->name)) {
+                call.state = each->state;
+                return call_with(row, &call, words);
+            }
+        }
+    }
+    return refused("ERROR");
+}
+
+static void serve(void *admin, struct session *session, const struct request *request)
+{
+    struct verdict verdict = dispatch(admin, session, request);
+    if (verdict.line && request->dialect == DIALECT_BINARY) {
+        session_answer(session, request, verdict.outcome);
+    } else if (verdict.line && !(request->modifiers & REQUEST_QUIET)) {
+        answer_line(session, verdict.line);
+    }
+}
+
+bool admin_init(struct admin *admin)
+{
+    struct handler *handlers = admin->commons.hooks->commands;
+    handlers[COMMAND_STATS] = handlers[COMMAND_OPERATOR] = (struct handler){serve, admin};
+    admin->turnstiles = turnstiles_create(&admin->commons);
+    return admin->turnstiles != NULL;
 }
 
 void admin_destroy(struct admin *admin)
 {
-    if (!admin) {
-        return;
+    for (struct registration *each; (each = admin->registrations);) {
+        admin->registrations = each->next;
+        for (unsigned i = 0; each->subject->stop && i < admin->commons.config->threads; i++) {
+            each->subject->stop(each->state, i);
+        }
+        free(each);
     }
-    if (admin->http) {
-        http_stop(admin->http);
-    }
-    for (unsigned i = 0; i < admin->server->config->threads; i++) {
-        free(admin->observers[i].hot_keys);
-        detail_forget(&admin->observers[i]);
-    }
-    free(admin->baseline);
-    free(admin);
+    free(admin->turnstiles);
 }

@@ -1,22 +1,52 @@
-/* Everything for operators: statistics, dumps, watchers, metrics and the commands that tune. */
+/*
+ * Operators' commands and `stats`. They come in subjects, which register here, each with a table of
+ * its commands and any state that it keeps. For the main thread, while no worker runs.
+ */
 #pragma once
 
-#include "server/command/session.h"
+#include "server/admin/call.h"
+#include "server/transport/socket/acceptor.h"
 
-/*
- * For the main thread; each logs the cause of a failure. Create and start it once the cache
- * exists, call it serving only while the workers run, and destroy it after their last errand.
- */
-struct admin *admin_create(struct server *server);
-bool admin_start(struct admin *admin);
-void admin_set_serving(struct admin *admin, bool serving);
+struct admin {
+    /* What it reports on and controls. Fill these in, and zero the rest. */
+    struct commons commons;
+    const struct acceptor *acceptor;
+    const struct udp *udp; /* NULL without UDP */
+    const struct backend_type *backend;
+
+    /* What one subject tells another, from any thread. All relaxed. */
+    atomic_bool detail_enabled;
+    atomic_uint resets; /* by `stats reset` */
+    atomic_uint_fast64_t crawls;
+    counter watchers;
+    counter watcher_lines_sent;
+    counter watcher_lines_skipped;
+
+    struct registration *registrations;
+    struct turnstile *turnstiles; /* by worker */
+};
+
+/* Any member may be left out. */
+struct subject {
+    const struct call_row *commands;
+    const struct call_row *reports; /* what may follow `stats` */
+    struct observer observer;       /* its owner is the state */
+
+    /* The state starts zeroed, and may end in an array that has an element for each worker. */
+    size_t state_size;
+    size_t size_per_worker;
+    void (*start)(void *state, struct admin *admin);
+    /* For each worker. */
+    void (*stop)(void *state, unsigned worker);
+};
+
+/* These two are false or NULL if there is no memory. Destroy it in either case. */
+bool admin_init(struct admin *admin);
+/* Returns the subject's state. */
+void *admin_register(struct admin *admin, const struct subject *subject);
+/* Once no request is pending. */
 void admin_destroy(struct admin *admin);
 
-/* ---- For workers, inside the cache's epoch ---- */
-
-/* These answer COMMAND_STATS and COMMAND_OPERATOR, at once or through a task. */
-void admin_serve_stats(struct session *session, const struct request *request);
-void admin_serve_operator(struct session *session, const struct request *request);
-
-/* About ten times a second. */
-void admin_tick(struct worker *worker);
+/* For the subject that has this state, on any thread. */
+struct admin *admin_of(const void *state);
+void admin_set_interests(void *state, unsigned interests);

@@ -2,34 +2,56 @@
 #pragma once
 
 #include "proto/words.h"
-#include "server/command/session.h"
+#include "server/session/session.h"
 
 enum {
     CALL_ARGUMENTS_MAX = 16
 };
 
-/* It points into the input, so a task must copy what it needs. */
+/* It points into the input, so a pending call must copy what it needs. */
 struct call {
     struct session *session;
     const struct request *request;
     const struct config *config;
     struct admin *admin;
+    void *state; /* its subject's */
     /* The words after the command's name; those past `count` are empty. */
     struct span arguments[CALL_ARGUMENTS_MAX];
     unsigned count;
 };
 
-/* Returns the line to answer, or NULL if it has answered or started a task. */
-typedef const char *call_handler(const struct call *call);
+/* How a call ends: with a line in the text dialect, and with a status in the binary one. */
+struct verdict {
+    const char *line; /* NULL if it has answered, or is pending */
+    enum outcome outcome;
+};
+
+static inline struct verdict accepted(const char *line)
+{
+    return (struct verdict){line, OUTCOME_OK};
+}
+
+/* memcached's status for a `stats` command that it does not take. */
+static inline struct verdict refused(const char *line)
+{
+    return (struct verdict){line, OUTCOME_NOT_FOUND};
+}
+
+static inline struct verdict accepted_if(bool condition, const char *refusal)
+{
+    return condition ? accepted("OK") : refused(refusal);
+}
+
+#define BAD_FORMAT_LINE "CLIENT_ERROR bad command line format"
+#define ANSWERED accepted(NULL)
+#define BAD_FORMAT refused(BAD_FORMAT_LINE)
+#define NEEDS_STREAM refused("CLIENT_ERROR this command needs a stream connection")
+#define NO_MEMORY ((struct verdict){"SERVER_ERROR out of memory", OUTCOME_NO_MEMORY})
 
 struct call_row {
     const char *name; /* its words; NULL ends a table */
-    call_handler *serve;
+    struct verdict (*serve)(const struct call *call);
 };
-
-/* Serves the request with the first row that its words start with; "ERROR" if there is none. */
-const char *call_dispatch(const struct call_row *table, struct session *session,
-                          const struct request *request);
 
 /* These are false for an argument that is missing. */
 static inline bool call_u32(const struct call *call, unsigned index, uint32_t *number)
@@ -42,9 +64,6 @@ static inline bool call_i32(const struct call *call, unsigned index, int64_t *nu
     return index < call->count && word_to_i32(call->arguments[index], number);
 }
 
-/* As much of the request as a reply needs, and nothing that points into the input. */
-struct request call_reply_address(const struct call *call);
-
 struct key_prefix {
     char bytes[PROTO_KEY_MAX + 2]; /* base64 decodes three bytes at a time */
     uint32_t len;
@@ -53,5 +72,19 @@ struct key_prefix {
 /* Reads `<prefix> [b]`, where `b` means base64, from the arguments in [index, end). */
 bool call_prefix(const struct call *call, unsigned index, unsigned end, struct key_prefix *prefix);
 
-/* Zeroed memory for a command's state, or NULL. */
-void *call_allocate(size_t size);
+/* ---- Answering ---- */
+
+static inline struct span span_of(const char *text)
+{
+    return (struct span){text, strlen(text)};
+}
+
+/* Adds CRLF. */
+void answer_line(struct session *session, const char *line);
+/* A line of one word and one number. */
+void answer_count(struct session *session, const char *word, uint64_t number);
+
+void answer_stat(struct session *session, const struct request *request, const char *name,
+                 struct span value);
+void answer_number(struct session *session, const struct request *request, const char *name,
+                   uint64_t value);

@@ -8,11 +8,12 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-#define FAULTS(X)                                                                        \
-    X(ALLOCATION, "allocation") /* a worker's malloc fails */                            \
-    X(SHORT_SEND, "short_send") /* a send offers only part of its bytes */               \
-    X(PAUSE, "pause")           /* a worker sleeps while it holds a partition */         \
-    X(TINY_RING, "tiny_ring")   /* at start-up: two buffers, and queues that overflow */ \
+#define FAULTS(X)                                                                          \
+    X(ALLOCATION, "allocation") /* a worker's malloc fails */                              \
+    X(SHORT_SEND, "short_send") /* a send offers only part of its bytes */                 \
+    X(PAUSE, "pause")           /* a worker sleeps while it holds a partition */           \
+    X(LATE_REPLY, "late_reply") /* a reply is pending, and later requests run meanwhile */ \
+    X(TINY_RING, "tiny_ring")   /* at start-up: two buffers, and queues that overflow */   \
     X(OLD_KERNEL, "old_kernel") /* at start-up: use nothing newer than Linux 6.1 */
 
 enum fault {

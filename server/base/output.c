@@ -116,6 +116,24 @@ void output_copy_borrowed(struct output *output)
     output_consume(output, 0); /* the first chunk may have nothing left */
 }
 
+void output_take(struct output *output, struct output *from)
+{
+    output->failed |= from->failed;
+    if (from->len == 0) {
+        output_clear(from);
+        return;
+    }
+    if (output->len == 0) {
+        output_clear(output); /* the first chunk is never an empty one */
+    }
+    *(output->tail ? &output->tail->next : &output->head) = from->head;
+    output->tail = from->tail;
+    output->len += from->len;
+    output->allocated += from->allocated;
+    output->blobs += from->blobs;
+    *from = (struct output){.stash = from->stash};
+}
+
 static struct span own_bytes(const struct chunk *chunk)
 {
     return (struct span){chunk->bytes + chunk->start, chunk->end - chunk->start};
@@ -195,6 +213,11 @@ void output_consume(struct output *output, size_t len)
         len -= chunk->attached.len;
         drop_head(output);
     }
+}
+
+void output_read(struct output *output, void *to, size_t len)
+{
+    output_consume(output, output_peek(output, 0, to, len));
 }
 
 void output_clear(struct output *output)

@@ -72,6 +72,8 @@ void output_fill(struct output *output, struct span bytes);
  */
 void output_attach(struct output *output, struct span value, struct blob *blob);
 void output_copy_borrowed(struct output *output);
+/* Moves all of `from`, which has the same stash, to the end of `output`. */
+void output_take(struct output *output, struct output *from);
 
 /* The first contiguous piece of a queue that is not empty, and the blob it lies in, or NULL. */
 struct span output_front(const struct output *output, struct blob **blob);
@@ -79,5 +81,7 @@ struct span output_front(const struct output *output, struct blob **blob);
 size_t output_gather(const struct output *output, struct iovec *pieces, size_t max);
 /* Copies up to `max` bytes from `offset` on; returns how many. */
 size_t output_peek(const struct output *output, size_t offset, char *to, size_t max);
+/* Moves `len` bytes from the front to `to`. */
+void output_read(struct output *output, void *to, size_t len);
 void output_consume(struct output *output, size_t len);
 void output_clear(struct output *output);

@@ -1,64 +1,63 @@
 #include "server/command/execute.h"
 
 #include <ctype.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "proto/words.h"
 #include "server/base/fault.h"
-#include "server/worker/worker.h"
 
 enum {
     FAULT_PAUSE_US = 20 * 1000
 };
 
 /* One operation's hold on its key's partition. */
-struct transaction {
-    struct worker *worker;
+struct attempt {
+    struct context *context;
     struct operation *operation;
     const struct request *request;
     const struct item *current; /* NULL if the key has no live item */
     bool retry;
 };
 
-static bool has(const struct request *request, enum request_option option)
+static bool has(const struct request *request, enum request_modifier option)
 {
-    return (request->options & option) != 0;
+    return (request->modifiers & option) != 0;
 }
 
-static cache_time expiry_of(const struct worker *worker, int64_t exptime)
+static cache_time expiry_of(const struct context *context, int64_t exptime)
 {
-    return exptime == 0 ? EXPIRY_NEVER : clock_expiry(&worker->server->clock, worker->now, exptime);
+    return exptime == 0 ? EXPIRY_NEVER : clock_expiry(context->clock, context->now, exptime);
 }
 
-static int64_t ttl_of(const struct worker *worker, cache_time expiry)
+static int64_t ttl_of(const struct context *context, cache_time expiry)
 {
-    return expiry == EXPIRY_NEVER ? TTL_FOREVER : MAX((int64_t)expiry - worker->now, 0);
+    return expiry == EXPIRY_NEVER ? TTL_FOREVER : MAX((int64_t)expiry - context->now, 0);
 }
 
-bool item_fits(const struct worker *worker, const struct request *request, size_t value_len,
+bool item_fits(const struct context *context, const struct request *request, size_t value_len,
                uint32_t client_flags)
 {
-    const struct server *server = worker->server;
-    return cache_nominal_size(server->cache, request->key_len, value_len, client_flags) <=
-           server->config->item_size_max;
+    return cache_nominal_size(context->cache, request->key_len, value_len, client_flags) <=
+           context->config->item_size_max;
 }
 
-static void describe(const struct worker *worker, const struct item *item, struct result *result)
+static void describe(const struct context *context, const struct item *item, struct result *result)
 {
     result->class_id = item->class_id;
     result->value_len = item->value_len;
     result->client_flags = item->client_flags;
     result->cas = item->cas;
-    result->ttl = ttl_of(worker, item->expiry);
+    result->ttl = ttl_of(context, item->expiry);
 }
 
 /* Notes what was true of the item before this request came. */
-static void note_history(const struct worker *worker, const struct item *item,
+static void note_history(const struct context *context, const struct item *item,
                          struct result *result)
 {
     result->flags = item->marks & ITEM_FETCHED ? RESULT_FETCHED_BEFORE : 0;
     /* Another worker's clock may be a moment ahead. */
-    result->idle_seconds = worker->now - MIN(item->last_access, worker->now);
+    result->idle_seconds = context->now - MIN(item->last_access, context->now);
 }
 
 /* Tokens are all 0 under -C, and then none matches. */
@@ -67,54 +66,54 @@ static bool token_matches(const struct request *request, const struct item *item
     return request->cas != 0 && request->cas == item->cas;
 }
 
-static bool fails_comparison(const struct transaction *transaction)
+static bool fails_comparison(const struct attempt *attempt)
 {
-    return has(transaction->request, OPTION_COMPARE) &&
-           !token_matches(transaction->request, transaction->current);
+    return has(attempt->request, REQUEST_COMPARE) &&
+           !token_matches(attempt->request, attempt->current);
 }
 
 /* On success the new item is current, and is described in the result. */
-static enum outcome put(struct transaction *transaction, struct item_draft *draft)
+static enum outcome put(struct attempt *attempt, struct item_draft *draft)
 {
     const struct item *stored;
-    draft->cas = transaction->request->new_cas;
-    enum cache_status status = cache_put(transaction->worker->cache, draft, &stored);
+    draft->cas = attempt->request->new_cas;
+    enum cache_status status = cache_put(attempt->context->thread, draft, &stored);
     if (status != CACHE_OK) {
-        transaction->retry = status == CACHE_RETRY && !transaction->operation->overdue;
+        attempt->retry = status == CACHE_RETRY && !attempt->operation->overdue;
         return OUTCOME_NO_MEMORY;
     }
-    transaction->current = stored;
-    describe(transaction->worker, stored, &transaction->operation->result);
+    attempt->current = stored;
+    describe(attempt->context, stored, &attempt->operation->result);
     return OUTCOME_OK;
 }
 
 /* ---- get, gat, touch, mg ---- */
 
 /* Whether this request earns the right to recompute the item, which had `expiry_before`. */
-static bool wins(const struct worker *worker, const struct request *request,
+static bool wins(const struct context *context, const struct request *request,
                  const struct item *item, cache_time expiry_before)
 {
     if (item->marks & ITEM_WON) {
         return false;
     }
-    cache_time expiry = has(request, OPTION_RECACHE_AFTER_TOUCH) ? item->expiry : expiry_before;
-    return (has(request, OPTION_CLAIM_STALE) && item->marks & ITEM_STALE) ||
-           (has(request, OPTION_RECACHE) && expiry != EXPIRY_NEVER &&
-            expiry < expiry_of(worker, request->recache_exptime));
+    cache_time expiry = has(request, REQUEST_RECACHE_AFTER_TOUCH) ? item->expiry : expiry_before;
+    return (has(request, REQUEST_CLAIM_STALE) && item->marks & ITEM_STALE) ||
+           (has(request, REQUEST_RECACHE) && expiry != EXPIRY_NEVER &&
+            expiry < expiry_of(context, request->recache_exptime));
 }
 
-static void deliver(const struct worker *worker, const struct item *item,
+static void deliver(const struct context *context, const struct item *item,
                     struct operation *operation)
 {
     const struct request *request = operation->request;
     struct result *result = &operation->result;
-    describe(worker, item, result);
+    describe(context, item, result);
     result->flags |= item->marks & ITEM_STALE ? RESULT_STALE : 0;
     if (item->marks & ITEM_WON && !(result->flags & RESULT_WON)) {
         result->flags |= RESULT_ALREADY_WON;
     }
-    bool client_has_it = has(request, OPTION_COMPARE) && request->cas == item->cas;
-    if (has(request, OPTION_WANT_VALUE) && !client_has_it) {
+    bool client_has_it = has(request, REQUEST_COMPARE) && request->cas == item->cas;
+    if (has(request, REQUEST_WANT_VALUE) && !client_has_it) {
         struct value value = cache_value(item);
         result->value = value.bytes;
         operation->blob = value.blob;
@@ -122,23 +121,23 @@ static void deliver(const struct worker *worker, const struct item *item,
 }
 
 /* False if the request turns out to need a write. */
-static bool get_without_lock(struct worker *worker, struct operation *operation)
+static bool get_without_lock(struct context *context, struct operation *operation)
 {
     const struct request *request = operation->request;
     struct result *result = &operation->result;
     struct item item;
-    bool found = has(request, OPTION_NO_BUMP) ? cache_peek(worker->cache, &operation->key, &item)
-                                              : cache_get(worker->cache, &operation->key, &item);
+    bool found = has(request, REQUEST_NO_BUMP) ? cache_peek(context->thread, &operation->key, &item)
+                                               : cache_get(context->thread, &operation->key, &item);
     if (!found) {
         result->outcome = OUTCOME_NOT_FOUND;
-        return !has(request, OPTION_VIVIFY);
+        return !has(request, REQUEST_VIVIFY);
     }
-    note_history(worker, &item, result);
-    if (wins(worker, request, &item, item.expiry)) {
+    note_history(context, &item, result);
+    if (wins(context, request, &item, item.expiry)) {
         operation->counted = true;
         return false;
     }
-    deliver(worker, &item, operation);
+    deliver(context, &item, operation);
     result->ttl_before = result->ttl;
     result->outcome = OUTCOME_OK;
     return true;
@@ -146,104 +145,103 @@ static bool get_without_lock(struct worker *worker, struct operation *operation)
 
 static int64_t vivified_exptime(const struct request *request)
 {
-    bool touched = has(request, OPTION_TOUCH) && !has(request, OPTION_VIVIFY_OVERRIDES_TOUCH);
+    bool touched = has(request, REQUEST_TOUCH) && !has(request, REQUEST_VIVIFY_OVERRIDES_TOUCH);
     return touched ? request->exptime : request->vivify_exptime;
 }
 
-static enum outcome vivify(struct transaction *transaction, struct item_draft *draft)
+static enum outcome vivify(struct attempt *attempt, struct item_draft *draft)
 {
-    struct result *result = &transaction->operation->result;
-    if (!has(transaction->request, OPTION_VIVIFY)) {
+    struct result *result = &attempt->operation->result;
+    if (!has(attempt->request, REQUEST_VIVIFY)) {
         return OUTCOME_NOT_FOUND;
     }
     result->flags = RESULT_CREATED;
     result->idle_seconds = 0;
     result->ttl_before = TTL_FOREVER;
     draft->is_claim = true;
-    draft->expiry = expiry_of(transaction->worker, vivified_exptime(transaction->request));
-    return put(transaction, draft);
+    draft->expiry = expiry_of(attempt->context, vivified_exptime(attempt->request));
+    return put(attempt, draft);
 }
 
-static enum outcome get(struct transaction *transaction)
+static enum outcome get(struct attempt *attempt)
 {
-    struct worker *worker = transaction->worker;
-    struct operation *operation = transaction->operation;
-    const struct request *request = transaction->request;
-    bool bump = !has(request, OPTION_NO_BUMP);
+    struct context *context = attempt->context;
+    struct operation *operation = attempt->operation;
+    const struct request *request = attempt->request;
+    bool bump = !has(request, REQUEST_NO_BUMP);
 
-    if (!transaction->current) {
+    if (!attempt->current) {
         struct item_draft draft = {.marks = ITEM_WON | (bump ? ITEM_FETCHED : 0)};
-        enum outcome outcome = vivify(transaction, &draft);
+        enum outcome outcome = vivify(attempt, &draft);
         if (outcome == OUTCOME_OK) {
             operation->result.flags |= RESULT_WON;
-            deliver(worker, transaction->current, operation);
+            deliver(context, attempt->current, operation);
         }
         return outcome;
     }
 
-    const struct item *item = transaction->current;
+    const struct item *item = attempt->current;
     cache_time expiry_before = item->expiry;
-    operation->result.ttl_before = ttl_of(worker, expiry_before);
+    operation->result.ttl_before = ttl_of(context, expiry_before);
     if (!operation->counted) {
-        note_history(worker, item, &operation->result);
+        note_history(context, item, &operation->result);
         if (bump) {
-            cache_count_access(worker->cache);
+            cache_count_access(context->thread);
         }
     }
-    if (has(request, OPTION_TOUCH)) {
-        cache_set_expiry(worker->cache, expiry_of(worker, request->exptime));
+    if (has(request, REQUEST_TOUCH)) {
+        cache_set_expiry(context->thread, expiry_of(context, request->exptime));
     }
-    if (wins(worker, request, item, expiry_before)) {
-        cache_mark_won(worker->cache);
+    if (wins(context, request, item, expiry_before)) {
+        cache_mark_won(context->thread);
         operation->result.flags |= RESULT_WON;
     }
-    deliver(worker, item, operation);
+    deliver(context, item, operation);
     return OUTCOME_OK;
 }
 
 /* ---- set, add, replace, append, prepend, cas, ms ---- */
 
-static enum outcome prepare_concatenation(const struct transaction *transaction,
-                                          struct item_draft *draft)
+static enum outcome prepare_concatenation(const struct attempt *attempt, struct item_draft *draft)
 {
-    const struct request *request = transaction->request;
-    const struct item *current = transaction->current;
+    const struct request *request = attempt->request;
+    const struct item *current = attempt->current;
     if (!current) {
-        if (!has(request, OPTION_VIVIFY)) {
+        if (!has(request, REQUEST_VIVIFY)) {
             return OUTCOME_NOT_STORED;
         }
-        draft->expiry = expiry_of(transaction->worker, request->vivify_exptime);
+        draft->expiry = expiry_of(attempt->context, request->vivify_exptime);
         return OUTCOME_OK;
     }
-    if (fails_comparison(transaction)) {
+    if (fails_comparison(attempt)) {
         return OUTCOME_EXISTS;
     }
     size_t len = (size_t)current->value_len + request->value_len;
-    if (!item_fits(transaction->worker, request, len, current->client_flags)) {
+    if (!item_fits(attempt->context, request, len, current->client_flags)) {
         return OUTCOME_NOT_STORED;
     }
     struct item_part added = draft->parts[0];
     bool append = request->mode == STORE_APPEND;
     *draft = (struct item_draft){.client_flags = current->client_flags, .expiry = current->expiry};
-    draft->uploaded = transaction->operation->upload ? added.len : 0;
+    draft->uploaded = attempt->operation->upload ? added.len : 0;
     draft->parts[append ? 0 : 1] =
         (struct item_part){cache_value(current).bytes, current->value_len};
     draft->parts[append ? 1 : 0] = added;
     return OUTCOME_OK;
 }
 
-static enum outcome prepare_swap(const struct transaction *transaction, struct item_draft *draft)
+static enum outcome prepare_swap(const struct attempt *attempt, struct item_draft *draft)
 {
-    const struct item *current = transaction->current;
+    const struct item *current = attempt->current;
     if (!current) {
         return OUTCOME_NOT_FOUND;
     }
-    if (token_matches(transaction->request, current)) {
+    if (token_matches(attempt->request, current)) {
         return OUTCOME_OK;
     }
     /* A late value is better than none, but someone should still recompute it. */
-    uint64_t token = transaction->request->cas;
-    if (has(transaction->request, OPTION_INVALIDATE) && token != 0 && token < current->cas) {
+    uint64_t token = attempt->request->cas;
+    if (has(attempt->request, REQUEST_INVALIDATE) && token != 0 && token < current->cas) {
         draft->expiry = current->expiry;
         draft->marks = ITEM_STALE | (current->marks & ITEM_WON);
         return OUTCOME_OK;
@@ -252,91 +250,91 @@ static enum outcome prepare_swap(const struct transaction *transaction, struct i
 }
 
 /* Decides whether the store goes ahead, and amends the draft as its mode demands. */
-static enum outcome prepare_store(const struct transaction *transaction, struct item_draft *draft)
+static enum outcome prepare_store(const struct attempt *attempt, struct item_draft *draft)
 {
-    switch (transaction->request->mode) {
+    switch (attempt->request->mode) {
     case STORE_SET:
         return OUTCOME_OK;
     case STORE_ADD:
-        return transaction->current ? OUTCOME_NOT_STORED : OUTCOME_OK;
+        return attempt->current ? OUTCOME_NOT_STORED : OUTCOME_OK;
     case STORE_REPLACE:
-        return transaction->current ? OUTCOME_OK : OUTCOME_NOT_STORED;
+        return attempt->current ? OUTCOME_OK : OUTCOME_NOT_STORED;
     case STORE_CAS:
-        return prepare_swap(transaction, draft);
+        return prepare_swap(attempt, draft);
     default:
-        return prepare_concatenation(transaction, draft);
+        return prepare_concatenation(attempt, draft);
     }
 }
 
 /* The client meant to replace the old value, so that must not go on being served. */
-static enum outcome refuse_store(const struct transaction *transaction, enum outcome outcome)
+static enum outcome refuse_store(const struct attempt *attempt, enum outcome outcome)
 {
-    if (transaction->current && !transaction->retry &&
-        has(transaction->request, OPTION_DROP_IF_REFUSED)) {
-        cache_remove(transaction->worker->cache);
+    if (attempt->current && !attempt->retry && has(attempt->request, REQUEST_DROP_IF_REFUSED)) {
+        cache_remove(attempt->context->thread);
     }
     return outcome;
 }
 
-static enum outcome store(struct transaction *transaction)
+static enum outcome store(struct attempt *attempt)
 {
-    const struct request *request = transaction->request;
-    struct blob *upload = transaction->operation->upload;
-    if (!item_fits(transaction->worker, request, request->value_len, request->client_flags)) {
-        return refuse_store(transaction, OUTCOME_TOO_LARGE);
+    const struct request *request = attempt->request;
+    struct blob *upload = attempt->operation->upload;
+    if (!item_fits(attempt->context, request, request->value_len, request->client_flags)) {
+        return refuse_store(attempt, OUTCOME_TOO_LARGE);
     }
     if (!upload && !request->value) {
-        return refuse_store(transaction, OUTCOME_NO_MEMORY_TO_STORE);
+        return refuse_store(attempt, OUTCOME_NO_MEMORY_TO_STORE);
     }
 
     struct item_draft draft = {
         .parts = {{upload ? blob_bytes(upload) : request->value, request->value_len}},
         .blob = request->value_len >= CACHE_BLOB_MIN ? upload : NULL,
         .client_flags = request->client_flags,
-        .expiry = expiry_of(transaction->worker, request->exptime),
+        .expiry = expiry_of(attempt->context, request->exptime),
         .is_claim = request->mode != STORE_SET,
     };
-    enum outcome outcome = prepare_store(transaction, &draft);
-    if (outcome == OUTCOME_OK && put(transaction, &draft) != OUTCOME_OK) {
-        return refuse_store(transaction, OUTCOME_NO_MEMORY_TO_STORE);
+    enum outcome outcome = prepare_store(attempt, &draft);
+    if (outcome == OUTCOME_OK && put(attempt, &draft) != OUTCOME_OK) {
+        return refuse_store(attempt, OUTCOME_NO_MEMORY_TO_STORE);
     }
     return outcome;
 }
 
 /* ---- delete, md ---- */
 
-static enum outcome erase(struct transaction *transaction)
+static enum outcome erase(struct attempt *attempt)
 {
-    const struct request *request = transaction->request;
-    const struct item *current = transaction->current;
+    const struct request *request = attempt->request;
+    const struct item *current = attempt->current;
     if (!current) {
         return OUTCOME_NOT_FOUND;
     }
-    if (fails_comparison(transaction)) {
+    if (fails_comparison(attempt)) {
         return OUTCOME_EXISTS;
     }
-    if (!has(request, OPTION_INVALIDATE | OPTION_KEEP_EMPTY)) {
-        cache_remove(transaction->worker->cache);
+    if (!has(request, REQUEST_INVALIDATE | REQUEST_KEEP_EMPTY)) {
+        cache_remove(attempt->context->thread);
         return OUTCOME_OK;
     }
 
     struct item_draft draft = {.client_flags = request->client_flags};
-    if (!has(request, OPTION_KEEP_EMPTY)) {
+    if (!has(request, REQUEST_KEEP_EMPTY)) {
+        struct value value = cache_value(current);
         draft = (struct item_draft){
-            .parts = {{cache_value(current).bytes, current->value_len}},
-            .blob = cache_value(current).blob,
+            .parts = {{value.bytes, current->value_len}},
+            .blob = value.blob,
             .client_flags = current->client_flags,
             .expiry = current->expiry,
             .marks = current->marks & ITEM_FETCHED,
         };
     }
-    draft.marks |= has(request, OPTION_INVALIDATE) ? ITEM_STALE : 0;
-    if (has(request, OPTION_TOUCH)) {
-        draft.expiry = expiry_of(transaction->worker, request->exptime);
+    draft.marks |= has(request, REQUEST_INVALIDATE) ? ITEM_STALE : 0;
+    if (has(request, REQUEST_TOUCH)) {
+        draft.expiry = expiry_of(attempt->context, request->exptime);
     }
     /* With no room for the marked item, an invalidated value must still not pass for fresh. */
-    if (put(transaction, &draft) != OUTCOME_OK && !transaction->retry) {
-        cache_remove(transaction->worker->cache);
+    if (put(attempt, &draft) != OUTCOME_OK && !attempt->retry) {
+        cache_remove(attempt->context->thread);
     }
     return OUTCOME_OK;
 }
@@ -370,25 +368,25 @@ static struct item_part spell_counter(struct operation *operation, uint64_t numb
     return (struct item_part){operation->digits, end - operation->digits};
 }
 
-static enum outcome update_counter(struct transaction *transaction, struct item_draft *draft)
+static enum outcome update_counter(struct attempt *attempt, struct item_draft *draft)
 {
-    const struct request *request = transaction->request;
-    const struct item *current = transaction->current;
+    const struct request *request = attempt->request;
+    const struct item *current = attempt->current;
     uint64_t number;
     /* memcached looks at the token only if there is a value. */
-    if (current->value_len > 0 && fails_comparison(transaction)) {
+    if (current->value_len > 0 && fails_comparison(attempt)) {
         return OUTCOME_EXISTS;
     }
     if (!read_counter(current, &number)) {
         return OUTCOME_NOT_NUMERIC;
     }
-    number = has(request, OPTION_DECREMENT) ? number - MIN(number, request->delta)
-                                            : number + request->delta;
-    draft->parts[0] = spell_counter(transaction->operation, number);
+    number = has(request, REQUEST_DECREMENT) ? number - MIN(number, request->delta)
+                                             : number + request->delta;
+    draft->parts[0] = spell_counter(attempt->operation, number);
     draft->client_flags = current->client_flags;
-    draft->expiry = has(request, OPTION_TOUCH) ? expiry_of(transaction->worker, request->exptime)
-                                               : current->expiry;
-    transaction->operation->result.ttl_before = ttl_of(transaction->worker, current->expiry);
+    draft->expiry = has(request, REQUEST_TOUCH) ? expiry_of(attempt->context, request->exptime)
+                                                : current->expiry;
+    attempt->operation->result.ttl_before = ttl_of(attempt->context, current->expiry);
 
     /* memcached rewrites in place a number that fits, so the length and the marks stay. */
     char padding[COUNTER_LEN_MAX];
@@ -397,23 +395,23 @@ static enum outcome update_counter(struct transaction *transaction, struct item_
         memset(padding, ' ', draft->parts[1].len);
         draft->marks = current->marks;
     }
-    enum outcome outcome = put(transaction, draft);
+    enum outcome outcome = put(attempt, draft);
     draft->parts[1].bytes = NULL;
     return outcome;
 }
 
-static enum outcome calculate(struct transaction *transaction)
+static enum outcome calculate(struct attempt *attempt)
 {
-    struct operation *operation = transaction->operation;
+    struct operation *operation = attempt->operation;
     struct item_draft draft = {0};
     enum outcome outcome;
-    if (transaction->current) {
-        outcome = update_counter(transaction, &draft);
+    if (attempt->current) {
+        outcome = update_counter(attempt, &draft);
     } else {
-        draft.parts[0] = spell_counter(operation, transaction->request->initial);
-        outcome = vivify(transaction, &draft);
+        draft.parts[0] = spell_counter(operation, attempt->request->initial);
+        outcome = vivify(attempt, &draft);
     }
-    if (outcome == OUTCOME_OK && has(transaction->request, OPTION_WANT_VALUE)) {
+    if (outcome == OUTCOME_OK && has(attempt->request, REQUEST_WANT_VALUE)) {
         operation->result.value = operation->digits;
         operation->result.value_len = draft.parts[0].len;
     }
@@ -422,54 +420,55 @@ static enum outcome calculate(struct transaction *transaction)
 
 /* ---- me ---- */
 
-static enum outcome inspect(struct worker *worker, struct operation *operation)
+static enum outcome inspect(struct context *context, struct operation *operation)
 {
     struct item item;
-    if (!cache_peek(worker->cache, &operation->key, &item)) {
+    if (!cache_peek(context->thread, &operation->key, &item)) {
         return OUTCOME_NOT_FOUND;
     }
-    note_history(worker, &item, &operation->result);
-    describe(worker, &item, &operation->result);
+    note_history(context, &item, &operation->result);
+    describe(context, &item, &operation->result);
     operation->result.number =
-        cache_nominal_size(worker->server->cache, item.key_len, item.value_len, item.client_flags);
+        cache_nominal_size(context->cache, item.key_len, item.value_len, item.client_flags);
     return OUTCOME_OK;
 }
 
 /* ---- Dispatch ---- */
 
-static enum outcome apply(struct transaction *transaction)
+static enum outcome apply(struct attempt *attempt)
 {
-    switch (transaction->request->command) {
+    switch (attempt->request->command) {
     case COMMAND_STORE:
-        return store(transaction);
+        return store(attempt);
     case COMMAND_DELETE:
-        return erase(transaction);
+        return erase(attempt);
     case COMMAND_ARITHMETIC:
-        return calculate(transaction);
+        return calculate(attempt);
     default:
-        return get(transaction);
+        return get(attempt);
     }
 }
 
 /* Kept apart, so that reads do not pay for its stack frame. */
-__attribute__((noinline)) static bool transact(struct worker *worker, struct operation *operation)
+__attribute__((noinline)) static bool execute_with_lock(struct context *context,
+                                                        struct operation *operation)
 {
-    struct transaction transaction = {worker, operation, operation->request, NULL, false};
-    if (cache_begin(worker->cache, &operation->key, &transaction.current) != CACHE_OK) {
+    struct attempt attempt = {context, operation, operation->request, NULL, false};
+    if (cache_begin(context->thread, &operation->key, &attempt.current) != CACHE_OK) {
         return false;
     }
     if (fault_strikes(FAULT_PAUSE)) {
         usleep(FAULT_PAUSE_US);
     }
-    operation->found_class = transaction.current ? transaction.current->class_id : 0;
-    operation->found_len = transaction.current ? transaction.current->value_len : 0;
+    operation->found_class = attempt.current ? attempt.current->class_id : 0;
+    operation->found_len = attempt.current ? attempt.current->value_len : 0;
     operation->result.class_id = operation->found_class;
-    operation->result.outcome = apply(&transaction);
-    cache_end(worker->cache);
-    return !transaction.retry;
+    operation->result.outcome = apply(&attempt);
+    cache_end(context->thread);
+    return !attempt.retry;
 }
 
-bool execute(struct worker *worker, struct operation *operation)
+bool execute(struct context *context, struct operation *operation)
 {
     const struct request *request = operation->request;
     operation->blob = NULL;
@@ -477,14 +476,25 @@ bool execute(struct worker *worker, struct operation *operation)
     operation->result.class_id = 0;
     if (!operation->counted) {
         operation->result.flags = 0;
-        if (request->command == COMMAND_GET && !has(request, OPTION_TOUCH) &&
-            get_without_lock(worker, operation)) {
+        if (request->command == COMMAND_GET && !has(request, REQUEST_TOUCH) &&
+            get_without_lock(context, operation)) {
             return true;
         }
     }
     if (request->command == COMMAND_INSPECT) {
-        operation->result.outcome = inspect(worker, operation);
+        operation->result.outcome = inspect(context, operation);
         return true;
     }
-    return transact(worker, operation);
+    return execute_with_lock(context, operation);
+}
+
+enum outcome execute_flush(struct context *context, const struct request *request)
+{
+    counter_add(&context->counters.cmd_flush, 1);
+    if (!context->config->allow_flush) {
+        return OUTCOME_FLUSH_FORBIDDEN;
+    }
+    cache_time when = clock_expiry(context->clock, context->now, request->exptime);
+    cache_flush(context->thread, MAX(when, context->now));
+    return OUTCOME_OK;
 }

@@ -1,17 +1,11 @@
-/*
- * What the commands on one key do to the cache, whatever dialect they came in. Call this on a
- * worker, inside the cache's epoch.
- */
+/* What requests do to the cache, whatever dialect they came in. Call these inside its epoch. */
 #pragma once
 
-#include "core/item.h"
 #include "proto/put.h"
 #include "proto/request.h"
+#include "server/command/context.h"
 
-struct worker;
-
-/* A request on its way through the executor. Fill in the first three members, and clear the next
- * two. */
+/* A request on one key, and its result. Fill in the first five members. */
 struct operation {
     const struct request *request;
     struct key key;
@@ -20,7 +14,7 @@ struct operation {
     bool counted; /* an earlier attempt counted the access, and noted its history in `result` */
     bool overdue; /* it may wait no longer for memory */
 
-    struct result result; /* its value lasts until the worker's next lookup */
+    struct result result; /* its value lasts until the thread's next lookup */
     struct blob *blob;    /* holds `result.value`, if that is large */
     char digits[DECIMAL_MAX];
 
@@ -30,8 +24,9 @@ struct operation {
 };
 
 /* False if nothing was changed, and the operation must be tried again on its key's owner. */
-bool execute(struct worker *worker, struct operation *operation);
+bool execute(struct context *context, struct operation *operation);
+enum outcome execute_flush(struct context *context, const struct request *request);
 
 /* Whether an item with this request's key and these contents is within -I. */
-bool item_fits(const struct worker *worker, const struct request *request, size_t value_len,
+bool item_fits(const struct context *context, const struct request *request, size_t value_len,
                uint32_t client_flags);

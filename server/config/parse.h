@@ -4,9 +4,9 @@
  */
 #pragma once
 
+#include "server/base/log.h"
 #include "server/config/config.h"
 #include "server/config/options.h"
-#include "server/process/log.h"
 
 #define WHITE_SPACE " \t\r\n\v\f"
 

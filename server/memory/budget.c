@@ -20,12 +20,31 @@ static size_t resident_size(size_t allocated)
 static size_t need_of(const struct budget *budget)
 {
     const struct holding *held = &budget->held;
-    return budget->fixed + resident_size(budget_buffers(budget) + held->sessions + held->set_aside);
+    return budget->fixed + resident_size(budget_buffers(budget) + held->ciphers + held->set_aside);
 }
 
 bool budget_covers(const struct budget *budget, size_t more)
 {
     return (int64_t)(need_of(budget) + more) <= budget->own + (int64_t)budget->loan;
+}
+
+static bool has_room_for_replies(const struct budget *budget, size_t most)
+{
+    return budget->held.output < ALWAYS_ALLOWED ||
+           (budget->held.output < most && budget_covers(budget, 0));
+}
+
+/* Replies get what input and ciphers leave of the limit, but always more than leftovers may take.
+ */
+bool budget_admits_replies(const struct budget *budget)
+{
+    size_t left = budget->limit - MIN(budget->held.ciphers + budget->held.input, budget->limit);
+    return has_room_for_replies(budget, MAX(left, 2 * budget->calm));
+}
+
+bool budget_admits_leftovers(const struct budget *budget)
+{
+    return has_room_for_replies(budget, budget->calm / 4 * 5);
 }
 
 /* What one worker may allocate for clients if all together borrow `loans`. */

@@ -9,20 +9,22 @@
 #include <sys/param.h>
 
 #include "core/cache.h"
+#include "core/counter.h"
 #include "server/config/config.h"
-#include "server/worker/counters.h"
 
 enum {
     ALLOWANCE_MIN = 2 * 1024,
     ALLOWANCE_MAX = 256 * 1024,
     RATION_MIN = 1024,
+    /* This much of each kind is allowed whatever else is held, so that work always goes on. */
+    ALWAYS_ALLOWED = 128 * 1024,
 };
 
 /* In bytes: what one connection holds, or all of them. */
 struct holding {
     size_t input;      /* requests that are not served yet */
     size_t output;     /* replies, and what long commands have gathered for theirs */
-    size_t sessions;   /* of TLS */
+    size_t ciphers;    /* TLS sessions */
     size_t unfinished; /* of those, the ones in mid-handshake or mid-record */
     size_t set_aside;  /* what has a limit of its own: long lines, and watchers' lines */
 };
@@ -34,7 +36,7 @@ struct budget {
     /* These follow the cache's limit and its other borrowers. */
     int64_t own;
     size_t calm;         /* up to here buffers are generous, since they cost no item */
-    size_t limit;        /* for buffers and sessions */
+    size_t limit;        /* for buffers and ciphers */
     size_t roomy_limit;  /* the same with whatever the cache is not using */
     size_t utmost_limit; /* see plan_utmost() */
 
@@ -52,7 +54,7 @@ static inline void budget_charge(struct budget *budget, struct holding *charged,
 {
     budget->held.input += now.input - charged->input;
     budget->held.output += now.output - charged->output;
-    budget->held.sessions += now.sessions - charged->sessions;
+    budget->held.ciphers += now.ciphers - charged->ciphers;
     budget->held.unfinished += now.unfinished - charged->unfinished;
     budget->held.set_aside += now.set_aside - charged->set_aside;
     *charged = now;
@@ -99,6 +101,9 @@ static inline size_t budget_hold_max(const struct budget *budget)
 
 /* Whether `more` bytes could be allocated within the worker's own share and its loan. */
 bool budget_covers(const struct budget *budget, size_t more);
+/* Whether another reply may be begun; and one that its client may be slow to take. */
+bool budget_admits_replies(const struct budget *budget);
+bool budget_admits_leftovers(const struct budget *budget);
 
 /* At first and each tick. `uploading` is what values that are arriving take of the quarter. */
 void budget_review(struct budget *budget, const struct config *config, struct cache_room room,

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "server/process/log.h"
+#include "server/base/log.h"
 
 /* Resident sizes, measured on x86-64 and rounded up. */
 enum {

@@ -1,17 +1,19 @@
 #include "server/memory/quota.h"
 
+#include <sys/param.h>
+
 #include "server/memory/plan.h"
-#include "server/worker/worker.h"
 
 enum {
     EXPRESS_MIN = 1 << 20, /* a value of the default -I */
     TRIAL_MS = 1000,
     STANDSTILL_MAX_MS = 30 * 1000,
+    STARVED_AFTER_MS = 200, /* far longer than cleaning takes */
 };
 
-static struct quota *quota_of(const struct ticket *ticket)
+static uint64_t now_of(const struct ticket *ticket)
 {
-    return &ticket->worker->server->quota;
+    return ticket->alarm.loop->now_ms;
 }
 
 static size_t used_of(const struct quota *quota, enum share_id share)
@@ -82,7 +84,7 @@ static void leave_queues(struct quota *quota, struct ticket *ticket)
     atomic_fetch_sub_explicit(&quota->waiting, 1, memory_order_relaxed);
 }
 
-/* `asking` is told by the state alone. Any other ticket's worker may be asleep. */
+/* `asking` is told by the state alone. Any other ticket's thread may be asleep. */
 static void decide(struct quota *quota, struct ticket *ticket, enum ticket_state state,
                    const struct ticket *asking)
 {
@@ -90,7 +92,7 @@ static void decide(struct quota *quota, struct ticket *ticket, enum ticket_state
     /* Pairs with ticket_state(). */
     atomic_store_explicit(&ticket->state, state, memory_order_release);
     if (ticket != asking) {
-        worker_announce(ticket->worker, NEWS_TICKETS);
+        alarm_raise(&ticket->alarm);
     }
 }
 
@@ -176,17 +178,6 @@ void quota_review(struct quota *quota, uint64_t now_ms)
     pthread_mutex_unlock(&quota->lock);
 }
 
-void quota_deliver(struct worker *worker)
-{
-    list_for_each (node, &worker->tickets) {
-        struct ticket *ticket = container_of(node, struct ticket, in_worker);
-        if (ticket_state(ticket) != TICKET_WAITING) {
-            list_remove(node);
-            worker_schedule(worker, ticket->decided);
-        }
-    }
-}
-
 size_t quota_uploading(const struct quota *quota)
 {
     return used_of(quota, SHARE_PARTS) + used_of(quota, SHARE_VALUES) +
@@ -209,26 +200,45 @@ bool quota_awaits_readers(const struct quota *quota)
     return has_waiters(quota) && awaits_readers(cache_room(quota->cache), SIZE_MAX);
 }
 
+void quota_note_waiting_write(struct quota *quota, uint64_t since_ms, uint64_t now_ms)
+{
+    /* Not a difference: `since_ms` may be another thread's time, and a moment ahead. */
+    if (now_ms >= since_ms + STARVED_AFTER_MS) {
+        atomic_store_explicit(&quota->starved_ms, now_ms, memory_order_relaxed);
+    }
+}
+
+bool quota_starves_writes(const struct quota *quota, uint64_t now_ms)
+{
+    return atomic_load_explicit(&quota->starved_ms, memory_order_relaxed) + STARVED_AFTER_MS >
+           now_ms;
+}
+
 /* ---- Tickets ---- */
 
-void ticket_init(struct ticket *ticket, struct worker *worker, struct chore *decided)
+static void hear_decision(struct alarm *alarm)
 {
-    *ticket = (struct ticket){.worker = worker, .decided = decided};
-    list_init(&ticket->in_worker);
+    loop_defer(alarm->loop, container_of(alarm, struct ticket, alarm)->decided);
+}
+
+void ticket_init(struct ticket *ticket, struct quota *quota, struct loop *loop, struct job *decided)
+{
+    *ticket = (struct ticket){.quota = quota, .decided = decided};
+    alarm_init(&ticket->alarm, loop, hear_decision);
     list_init(&ticket->in_queue);
     list_init(&ticket->in_express_queue);
 }
 
 bool ticket_finds_calm(const struct ticket *ticket, size_t whole)
 {
-    const struct quota *quota = quota_of(ticket);
+    const struct quota *quota = ticket->quota;
     return used_of(quota, SHARE_VALUES) + whole <=
            capacity_of(cache_room(quota->cache), SHARE_VALUES) / 4;
 }
 
 bool ticket_resize_part(struct ticket *ticket, size_t part)
 {
-    struct quota *quota = quota_of(ticket);
+    struct quota *quota = ticket->quota;
     pthread_mutex_lock(&quota->lock);
     bool resized = part <= ticket->part ||
                    fits(quota, cache_room(quota->cache), SHARE_PARTS, part - ticket->part);
@@ -249,43 +259,39 @@ static void join_express_queue(struct quota *quota, struct ticket *ticket)
 
 void ticket_ask(struct ticket *ticket, enum share_id share, size_t whole, enum pace pace)
 {
-    struct quota *quota = quota_of(ticket);
-    struct worker *worker = ticket->worker;
+    struct quota *quota = ticket->quota;
     pthread_mutex_lock(&quota->lock);
     ticket->share = share;
     ticket->pace = pace;
     ticket->whole = whole;
     ticket->serial = ++quota->last_serial;
-    ticket->since_ms = worker->now_ms;
+    ticket->since_ms = now_of(ticket);
     atomic_store_explicit(&ticket->state, TICKET_WAITING, memory_order_relaxed);
     atomic_fetch_add_explicit(&quota->waiting, 1, memory_order_relaxed);
     list_append(&quota->shares[share].queue, &ticket->in_queue);
     if (pace == PACE_BRISK) {
         join_express_queue(quota, ticket);
     }
-    serve_queues(quota, worker->now_ms, ticket);
-    if (ticket_state(ticket) == TICKET_WAITING) {
-        list_append(&worker->tickets, &ticket->in_worker);
-    }
+    serve_queues(quota, now_of(ticket), ticket);
     pthread_mutex_unlock(&quota->lock);
 }
 
 void ticket_hurry(struct ticket *ticket)
 {
-    struct quota *quota = quota_of(ticket);
+    struct quota *quota = ticket->quota;
     pthread_mutex_lock(&quota->lock);
     if (ticket_state(ticket) == TICKET_WAITING) {
         join_express_queue(quota, ticket);
-        serve_queues(quota, ticket->worker->now_ms, NULL);
+        serve_queues(quota, now_of(ticket), NULL);
     }
     pthread_mutex_unlock(&quota->lock);
 }
 
 void ticket_note_progress(const struct ticket *ticket)
 {
-    struct quota *quota = quota_of(ticket);
+    struct quota *quota = ticket->quota;
     if (has_waiters(quota)) {
-        atomic_store_explicit(&quota->shares[ticket->share].moved_ms, ticket->worker->now_ms,
+        atomic_store_explicit(&quota->shares[ticket->share].moved_ms, now_of(ticket),
                               memory_order_relaxed);
     }
 }
@@ -298,12 +304,12 @@ static void give_back(struct quota *quota, struct ticket *ticket, size_t whole_k
         add_used(quota, ticket->share, whole_kept - ticket->whole);
         ticket->whole = whole_kept;
     }
-    serve_queues(quota, ticket->worker->now_ms, NULL);
+    serve_queues(quota, now_of(ticket), NULL);
 }
 
 void ticket_shrink(struct ticket *ticket, size_t whole)
 {
-    struct quota *quota = quota_of(ticket);
+    struct quota *quota = ticket->quota;
     pthread_mutex_lock(&quota->lock);
     give_back(quota, ticket, MIN(whole, ticket->whole));
     pthread_mutex_unlock(&quota->lock);
@@ -314,7 +320,7 @@ void ticket_release(struct ticket *ticket)
     if (ticket_state(ticket) == TICKET_IDLE && ticket->part == 0) {
         return;
     }
-    struct quota *quota = quota_of(ticket);
+    struct quota *quota = ticket->quota;
     pthread_mutex_lock(&quota->lock);
     if (ticket_state(ticket) == TICKET_WAITING) {
         leave_queues(quota, ticket);
@@ -325,5 +331,5 @@ void ticket_release(struct ticket *ticket)
     give_back(quota, ticket, 0);
     atomic_store_explicit(&ticket->state, TICKET_IDLE, memory_order_relaxed);
     pthread_mutex_unlock(&quota->lock);
-    list_remove(&ticket->in_worker);
+    alarm_cancel(&ticket->alarm);
 }

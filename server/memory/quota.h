@@ -9,7 +9,7 @@
  *   express   1/4  whole values that should arrive at once, so that slow ones do not hold them up
  *   lines          whole lines, in order; what they borrow shrinks the first two
  *
- * One mutex guards it all. A ticket belongs to its worker, which alone may call with it.
+ * One mutex guards it all. A ticket belongs to one loop, whose thread alone may call with it.
  */
 #pragma once
 
@@ -17,10 +17,7 @@
 #include <stdatomic.h>
 
 #include "core/cache.h"
-#include "server/base/list.h"
-
-struct chore;
-struct worker;
+#include "server/loop/loop.h"
 
 enum share_id {
     SHARE_PARTS,
@@ -45,9 +42,9 @@ enum ticket_state {
 };
 
 struct ticket {
-    struct worker *worker;
-    struct chore *decided; /* scheduled when a wait ends */
-    struct list in_worker; /* while it waits */
+    struct quota *quota;
+    struct job *decided; /* deferred when a wait ends */
+    struct alarm alarm;
 
     /* Written under the mutex. */
     _Atomic uint8_t state; /* enum ticket_state */
@@ -70,6 +67,7 @@ struct quota {
         _Atomic uint64_t moved_ms; /* when a holder last got a good way further */
     } shares[SHARE_COUNT];
     atomic_uint waiting; /* relaxed, as are the shares' members: the lock orders what matters */
+    _Atomic uint64_t starved_ms; /* when a write last lacked memory; relaxed */
     uint64_t last_serial;
 
     /* See try_newcomer(). */
@@ -89,10 +87,16 @@ bool quota_awaits_readers(const struct quota *quota);
 
 /* Each tick: ends trials and hopeless waits, and notices room that came from elsewhere. */
 void quota_review(struct quota *quota, uint64_t now_ms);
-/* When the worker is told of news: schedules the chores of its tickets whose wait has ended. */
-void quota_deliver(struct worker *worker);
 
-void ticket_init(struct ticket *ticket, struct worker *worker, struct chore *decided);
+/*
+ * Any thread. A write that the cache has put off for long lacks memory that clients hold, and those
+ * of them that have stalled are then in the way.
+ */
+void quota_note_waiting_write(struct quota *quota, uint64_t since_ms, uint64_t now_ms);
+bool quota_starves_writes(const struct quota *quota, uint64_t now_ms);
+
+void ticket_init(struct ticket *ticket, struct quota *quota, struct loop *loop,
+                 struct job *decided);
 
 static inline enum ticket_state ticket_state(const struct ticket *ticket)
 {

@@ -1,3 +1,5 @@
+import functools
+
 import pytest
 
 from harness.parallel import MANY_WORKERS
@@ -6,5 +8,4 @@ from harness.parallel import MANY_WORKERS
 @pytest.fixture(params=["lend", "strict"])
 def start_crowded(request, start_server):
     """Starts a server with more workers than cores, once in each ownership mode."""
-    return lambda *arguments: start_server("-t", MANY_WORKERS, f"--ownership={request.param}",
-                                           *arguments)
+    return functools.partial(start_server, "-t", MANY_WORKERS, f"--ownership={request.param}")

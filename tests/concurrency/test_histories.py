@@ -69,6 +69,6 @@ def test_a_cache_with_room_loses_nothing(start_crowded, seed):
 
 
 def test_a_full_cache_only_forgets(start_crowded, seed):
-    server = start_crowded("-m", MEGABYTES)
+    server = start_crowded("-m", MEGABYTES, env={"RINGCACHE_FAULTS": "late_reply=50"})
     filler = Filler(server.text(), seed, live_bytes=3 * MEGABYTES << 20, tiny_keys=50_000)
     record_and_check(server, seed, filler, may_evict=True)

@@ -1,9 +1,11 @@
 #include "tests/fuzz/conversation.h"
 
+#include <limits.h>
 #include <stdio.h>
 
 #include "core/stats.h"
-#include "server/command/session.h"
+#include "server/app/server.h"
+#include "server/session/pending.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {
@@ -13,7 +15,7 @@ enum {
 struct conversation {
     struct server server;
     struct session session;
-    struct chore driver;
+    struct job driver;
     struct delivery delivery;
     struct span unserved;
     size_t arrived; /* how much of `unserved` the session may see */
@@ -49,9 +51,11 @@ static enum session_state serve(struct conversation *conversation)
     size_t len = conversation->arrived;
     char *copy = memcpy(malloc(MAX(len, 1)), conversation->unserved.bytes, len);
     struct span input = {copy, len};
+    unsigned requests = conversation->server.config->requests_per_event;
     worker_enter(conversation->session.worker);
-    enum session_state state = session_serve(&conversation->session, &input);
-    cache_leave(conversation->session.worker->cache);
+    enum session_state state =
+        session_serve(&conversation->session, &input, requests > 0 ? requests : UINT_MAX);
+    cache_leave(conversation->session.worker->context.thread);
     free(copy);
 
     require(input.len <= len, "the session used more input than it was given");
@@ -73,14 +77,6 @@ static void read_replies(struct conversation *conversation)
     }
 }
 
-/* Does what the workers' threads would do between two turns of the session. */
-static void let_workers_run(struct server *server)
-{
-    for (unsigned i = 0; i < server->worker_count; i++) {
-        worker_finish_errands(&server->workers[i]);
-    }
-}
-
 static bool play(struct conversation *conversation)
 {
     const struct session *session = &conversation->session;
@@ -88,7 +84,7 @@ static bool play(struct conversation *conversation)
     for (unsigned idle_turns = 0;; idle_turns++) {
         enum session_state state = serve(conversation);
         read_replies(conversation);
-        if (state == SESSION_ENDED || (session->task && session->task->endless)) {
+        if (state == SESSION_ENDED || (session->pending && session->pending->type->endless)) {
             return state == SESSION_ENDED;
         }
         if (state == SESSION_NEEDS_INPUT) {
@@ -98,7 +94,7 @@ static bool play(struct conversation *conversation)
             }
             deliver_piece(conversation);
         } else if (state != SESSION_OUTPUT_FULL) {
-            let_workers_run(&conversation->server);
+            server_finish_requests(&conversation->server);
         }
         if (conversation->unserved.len < least_unserved) {
             least_unserved = conversation->unserved.len;
@@ -112,8 +108,8 @@ static void hang_up(struct conversation *conversation)
 {
     struct server *server = &conversation->server;
     session_destroy(&conversation->session);
-    list_remove(&conversation->driver.node);
-    let_workers_run(server);
+    job_cancel(&conversation->driver);
+    server_finish_requests(server);
 
     struct cache_stats stats;
     cache_stats(server->cache, &stats);
@@ -124,7 +120,7 @@ static void hang_up(struct conversation *conversation)
 }
 
 /* play() serves in every turn, whether or not the session was woken. */
-static void ignore_waking(struct chore *driver)
+static void ignore_waking(struct job *driver)
 {
     (void)driver;
 }
@@ -134,8 +130,7 @@ struct replies converse(const struct config *config, struct login_realm *realm, 
 {
     struct replies replies = {0};
     struct conversation conversation = {
-        .server = {.config = config, .realm = realm, .backend = &epoll_backend},
-        .driver.run = ignore_waking,
+        .server = {.config = config, .realm = realm},
         .delivery = delivery,
         .unserved = input,
         .replies = open_memstream(&replies.bytes, &replies.len),
@@ -143,7 +138,8 @@ struct replies converse(const struct config *config, struct login_realm *realm, 
     struct server *server = &conversation.server;
     require(server_create(server), "the server cannot start");
     stop_clock(server);
-    list_init(&conversation.driver.node);
+    server->admin.backend = &epoll_backend;
+    job_init(&conversation.driver, ignore_waking);
     session_init(&conversation.session, server->workers, &conversation.driver, -1,
                  config->protocol);
     conversation.session.output.limit = delivery.output_limit;

@@ -1,7 +1,7 @@
 /* Plays a client's bytes through a session of a fresh server that has no threads and no sockets. */
 #pragma once
 
-#include "server/command/session.h"
+#include "server/auth/login.h"
 
 /* How the bytes reach the executor. None of this may change a reply. */
 struct delivery {

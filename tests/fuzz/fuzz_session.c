@@ -6,8 +6,9 @@
  * of that byte, so that a short input can hold a large value.
  */
 #include "proto/words.h"
-#include "server/process/log.h"
-#include "server/security/login.h"
+#include "server/auth/login.h"
+#include "server/base/fault.h"
+#include "server/base/log.h"
 #include "tests/fuzz/conversation.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -29,6 +30,7 @@ enum rarity {
     NO_CAS = 1,
     NO_EVICTION,
     LOGIN,
+    LATE_REPLIES,
 };
 
 static struct span expand(const uint8_t *data, size_t size)
@@ -98,7 +100,7 @@ static bool is_comparable(const struct config *config, struct span traffic)
         if (used > 0 && (!has_one_answer(&request) || may_be_thrown_away(config, &request))) {
             return false;
         }
-        used = request.options & OPTION_VALUE_PENDING ? 0 : used;
+        used = request.modifiers & REQUEST_VALUE_PENDING ? 0 : used;
         traffic = (struct span){traffic.bytes + used, traffic.len - used};
     }
     return true;
@@ -157,7 +159,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .seed = size,
         .output_limit = choices.small_output ? ALLOWANCE_MIN : ALLOWANCE_MAX,
     };
+    fault_configure(choices.rarity == LATE_REPLIES ? "late_reply=2" : "");
     struct replies split = converse(&config, realm, traffic, pieces);
+    fault_configure("late_reply=0");
     log_set_verbosity(0);
 
     bool same = whole.ended == split.ended && whole.len == split.len &&

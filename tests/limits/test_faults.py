@@ -101,8 +101,9 @@ def test_failed_allocations_in_the_cache_refuse_the_write(start):
     assert run_writers(server, 30) == 30
 
 
-def test_short_sends(start):
-    server, _ = start("short_send=2")
+@pytest.mark.parametrize("faults", ["short_send=2", "late_reply=2,short_send=3"])
+def test_short_sends_and_late_replies(start, faults):
+    server, _ = start(faults)
     assert run_writers(server, 50) == 0
 
 
@@ -127,8 +128,9 @@ def reset(sock):
 
 
 @pytest.mark.parametrize("end", [reset, socket.socket.close])
-def test_clients_that_vanish_in_mid_value_and_mid_reply(start, end):
-    server, client = start()
+@pytest.mark.parametrize("faults", ["", "late_reply=2"])
+def test_clients_that_vanish_in_mid_value_and_mid_reply(start, end, faults):
+    server, client = start(faults)
     for size in 5000, 400_000:
         value = BYTES[:size]
         client.set("kept", value)

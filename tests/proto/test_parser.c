@@ -17,7 +17,7 @@ Test(parser, a_large_value_is_left_to_the_caller)
 {
     struct request request;
     parse_one("set a 0 0 16384\r\n", &request);
-    cr_assert(request.options & OPTION_VALUE_PENDING);
+    cr_assert(request.modifiers & REQUEST_VALUE_PENDING);
     cr_assert_eq(request.value_len, PARSER_STREAMED_VALUE_MIN);
     cr_assert_null(request.value);
 }
@@ -27,7 +27,7 @@ Test(parser, so_is_that_of_a_refused_command)
     struct request request;
     parse_one("ms a 100000 Y\r\n", &request);
     cr_assert_eq(request.outcome, OUTCOME_META_UNKNOWN_FLAG);
-    cr_assert(request.options & OPTION_VALUE_PENDING);
+    cr_assert(request.modifiers & REQUEST_VALUE_PENDING);
 }
 
 Test(parser, an_endless_get_line_is_never_held_past_the_limit)
@@ -54,7 +54,7 @@ Test(parser, a_copy_of_the_parser_rewinds_it)
         struct parser copy = parser;
         cr_assert_eq(parser_next(&copy, rest, PARSER_HOLD_MAX, &request), rest.len);
         cr_assert(request.key[0] == 'b' && request.exptime == 7);
-        cr_assert(request.options & OPTION_LAST_KEY);
+        cr_assert(request.modifiers & REQUEST_LAST_KEY);
     }
 }
 

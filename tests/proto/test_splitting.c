@@ -34,12 +34,12 @@ static void write_stream(char *stream, unsigned *seed)
 static void describe(FILE *out, const struct request *request)
 {
     if (request->command == COMMAND_REPLY) {
-        if (request->outcome != OUTCOME_SILENCE || request->options & OPTION_LAST_KEY) {
+        if (request->outcome != OUTCOME_SILENCE || request->modifiers & REQUEST_LAST_KEY) {
             fprintf(out, "answer %d\n", request->outcome);
         }
         return;
     }
-    fprintf(out, "%d %x '%.*s' '%.*s'\n", request->command, request->options, request->key_len,
+    fprintf(out, "%d %x '%.*s' '%.*s'\n", request->command, request->modifiers, request->key_len,
             request->key_len ? request->key : "", request->value ? (int)request->value_len : 0,
             request->value ? request->value : "");
 }

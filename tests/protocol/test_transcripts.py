@@ -26,6 +26,13 @@ def test_ringcached_with_many_workers(start_server, transcript, ownership):
 
 
 @each_transcript
+@pytest.mark.sanitize
+def test_late_replies_keep_their_places(start_server, transcript):
+    server = start_server("-t", 2, *transcript.arguments, env={"RINGCACHE_FAULTS": "late_reply=2"})
+    replay(transcript, server.connect, "pipelined")
+
+
+@each_transcript
 @pytest.mark.parametrize("mode", ["--busy-poll=50", "--sqpoll", "--min-wait=50", "--zero-copy"])
 @pytest.mark.skipif(BACKEND == "epoll", reason="ring modes need io_uring")
 def test_ring_modes(start_server, transcript, mode):

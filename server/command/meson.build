@@ -1,0 +1,4 @@
+command_sources = files(
+  'count.c',
+  'execute.c',
+)

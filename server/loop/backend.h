@@ -1,0 +1,49 @@
+/* How a loop waits for the kernel: io_uring, or epoll. Only the loop's thread may call these. */
+#pragma once
+
+#include "core/counter.h"
+#include "server/config/config.h"
+
+/* Has `ready` called in each turn in which `fd` is readable. */
+struct fd_watch {
+    int fd;
+    uint32_t events; /* under epoll, those that it reported */
+    void (*ready)(struct fd_watch *watch);
+};
+
+/* All 0 under epoll. */
+struct ring_counters {
+    counter enters;
+    counter submissions;
+    counter completions;
+    counter overflows;
+    counter buffer_shortages;
+    counter busy_poll_hits; /* waits that spinning cut short */
+    counter zero_copy_sends;
+};
+
+enum {
+    WAIT_FOREVER = -1
+};
+
+struct backend {
+    const struct backend_type *type;
+};
+
+struct backend_type {
+    const char *name;
+    /* On failure returns NULL, with errno set and `*step` naming what failed. */
+    struct backend *(*create)(const struct config *config, struct ring_counters *counters,
+                              const char **step);
+    void (*destroy)(struct backend *backend);
+    bool (*watch)(struct backend *backend, struct fd_watch *watch);
+    /* Hands queued work to the kernel and waits for events; dispatch() then delivers them. */
+    void (*wait)(struct backend *backend, int timeout_us);
+    void (*dispatch)(struct backend *backend);
+};
+
+extern const struct backend_type ring_backend;
+extern const struct backend_type epoll_backend;
+
+/* For an epoll backend: epoll_ctl(), to watch for other events than loop_watch() does. */
+bool epoll_control(struct backend *backend, int operation, struct fd_watch *watch, uint32_t events);

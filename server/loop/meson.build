@@ -1,0 +1,5 @@
+loop_sources = files(
+  'epoll.c',
+  'loop.c',
+  'ring.c',
+)

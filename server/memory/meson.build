@@ -1,0 +1,5 @@
+memory_sources = files(
+  'budget.c',
+  'plan.c',
+  'quota.c',
+)

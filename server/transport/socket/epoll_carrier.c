@@ -1,0 +1,145 @@
+/* Sockets under the epoll backend: edge-triggered events, recv and send. */
+#include <errno.h>
+#include <sys/epoll.h>
+
+#include "server/base/fault.h"
+#include "server/transport/socket/socket.h"
+
+enum {
+    RECEIVE_MAX = 32 * 1024
+};
+
+static const uint32_t input_events = EPOLLIN | EPOLLRDHUP | EPOLLET;
+
+struct epoll_carrier {
+    struct socket_carrier sockets;
+    struct backend *backend;
+    size_t buffer_used; /* by inputs that wait to be served */
+    char buffer[RECEIVE_MAX + CACHE_PREFETCH_MAX * LOOKAHEAD_INPUT_MAX];
+};
+
+struct epoll_socket {
+    struct socket_connection socket;
+    bool readable;
+    bool hung_up;
+    bool watching_output;
+};
+
+static struct epoll_carrier *carrier_of(const struct connection *connection)
+{
+    return container_of(connection->carrier, struct epoll_carrier, sockets.carrier);
+}
+
+static void receive(struct epoll_socket *self)
+{
+    struct connection *connection = &self->socket.connection;
+    struct epoll_carrier *carrier = carrier_of(connection);
+    if (!self->readable || !connection_wants_input(connection)) {
+        return;
+    }
+    if (connection->streams->input_count == 0) {
+        carrier->buffer_used = 0;
+    }
+    struct iovec room = connection_input_room(connection);
+    if (room.iov_len == 0) {
+        room.iov_base = carrier->buffer + carrier->buffer_used;
+        room.iov_len = connection_receive_max(connection, RECEIVE_MAX);
+    }
+    ssize_t len = recv(socket_of(connection), room.iov_base, room.iov_len, MSG_DONTWAIT);
+    if (len > 0) {
+        /* A short read has emptied the socket, except of an end that was already announced. */
+        self->readable = (size_t)len == room.iov_len || self->hung_up;
+        carrier->buffer_used += len;
+        connection_received(connection, (struct span){room.iov_base, len});
+    } else if (len < 0 && (errno == EAGAIN || errno == EINTR)) {
+        self->readable = errno == EINTR;
+    } else {
+        self->readable = false;
+        connection_hung_up(connection, len == 0 ? 0 : errno);
+    }
+    connection_schedule(connection);
+}
+
+static void serve_events(struct fd_watch *watch)
+{
+    const uint32_t ended = EPOLLRDHUP | EPOLLHUP | EPOLLERR;
+    struct epoll_socket *self = container_of(watch, struct epoll_socket, socket.watch);
+    self->hung_up |= (watch->events & ended) != 0;
+    self->readable |= (watch->events & (EPOLLIN | ended)) != 0;
+    self->socket.connection.carrier_full &= !(watch->events & (EPOLLOUT | EPOLLHUP | EPOLLERR));
+    receive(self);
+    connection_schedule(&self->socket.connection);
+}
+
+static void update(struct connection *connection)
+{
+    struct epoll_socket *self = container_of(connection, struct epoll_socket, socket.connection);
+    connection_flush(connection);
+    /* Only once it is needed: a UNIX socket reports room every time its peer reads. */
+    if (connection->carrier_full && !self->watching_output) {
+        self->watching_output = true;
+        if (!epoll_control(carrier_of(connection)->backend, EPOLL_CTL_MOD, &self->socket.watch,
+                           input_events | EPOLLOUT)) {
+            connection_close(connection, CLOSE_NO_MEMORY);
+        }
+    }
+    receive(self);
+    streams_serve_inputs(connection->streams);
+}
+
+/* Sends are not batched here, so waiting would gain nothing. */
+static void input_served(struct connection *connection, struct span input)
+{
+    (void)input;
+    connection_flush(connection);
+}
+
+static bool detach(struct connection *connection)
+{
+    (void)connection;
+    return true; /* closing the socket removes it from the set */
+}
+
+static const struct carrier_type type = {
+    .update = update,
+    .send = socket_send,
+    .input_served = input_served,
+    .room = socket_room,
+    .unacknowledged = socket_unacknowledged,
+    .unread = socket_unread,
+    .peer = socket_peer,
+    .detach = detach,
+    .release = socket_release,
+};
+
+static bool adopt(struct socket_carrier *sockets, struct origin origin)
+{
+    struct epoll_socket *self = fallible_malloc(sizeof *self);
+    if (!self) {
+        return false;
+    }
+    *self = (struct epoll_socket){.socket.watch = {.fd = origin.id, .ready = serve_events}};
+    struct connection *connection = &self->socket.connection;
+    connection_open(connection, &sockets->carrier, origin);
+    if (!epoll_control(carrier_of(connection)->backend, EPOLL_CTL_ADD, &self->socket.watch,
+                       input_events)) {
+        connection_close(connection, CLOSE_NO_MEMORY);
+    }
+    return true;
+}
+
+static void destroy(struct socket_carrier *sockets)
+{
+    free(container_of(sockets, struct epoll_carrier, sockets));
+}
+
+struct socket_carrier *epoll_carrier_create(struct streams *streams)
+{
+    struct epoll_carrier *carrier = calloc(1, sizeof *carrier);
+    if (!carrier) {
+        return NULL;
+    }
+    carrier->sockets = (struct socket_carrier){{.type = &type}, adopt, destroy};
+    carrier->backend = streams->worker->loop.backend;
+    return &carrier->sockets;
+}
