@@ -74,7 +74,8 @@ struct item_draft {
     uint64_t cas;              /* 0 draws the next token */
     uint32_t client_flags;
     cache_time expiry;
-    uint32_t uploaded; /* the length of the caller's own blob, if a part lies in one */
+    uint32_t
+        held; /* the length of the blobs that the parts lie in, which cannot make room for it */
     uint8_t marks;
     bool is_claim; /* a lock, lease or counter: no look-aside fill, though it may follow a miss */
 };

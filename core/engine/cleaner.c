@@ -32,7 +32,7 @@ static unsigned emptiest_bin(const struct partition *partition)
 /* Whether the cleaner has lately been all round the blind log, and could evict none of it. */
 static bool all_blind_items_stay(const struct cache *cache, const struct partition *partition)
 {
-    return counter_read(&partition->all_stay_in) == 1 + (int64_t)stay_period(&cache->stay);
+    return counter_read(&partition->all_stay_in) == 1 + counter_read(&cache->stay.revision);
 }
 
 static int64_t evictable_weight(const struct cache *cache, const struct partition *partition)
@@ -96,9 +96,14 @@ static struct plan make_plan(const struct cache *cache, struct partition *held)
 }
 
 /* The plan was made without the partition, so it may no longer apply. */
-static void choose_segment(const struct cache *cache, struct partition *partition, enum task task)
+static void choose_segment(struct cache *cache, struct partition *partition, enum task task)
 {
     struct logs *logs = &partition->logs;
+    if (task == TASK_EVICT_EARLY &&
+        stay_give_way(&cache->stay, counter_read(&partition->all_stay_in) - 1,
+                      stay_outlook_of(cache))) {
+        task = TASK_EVICT;
+    }
     bool early = task == TASK_EVICT_EARLY;
     bool skip_blind = !early && all_blind_items_stay(cache, partition);
     int64_t weight = logs_weight(logs) - (skip_blind ? counter_read(&logs->weight[LOG_BLIND]) : 0);
@@ -134,12 +139,19 @@ static void relocate(struct cache_thread *thread, struct partition *partition,
     counter_add(&thread->tally.items_relocated, 1);
 }
 
+/* Evicting a value that is being sent would free nothing. */
+static bool is_pinned(const struct record *record)
+{
+    return record_blob(record) && blob_pinned(record_blob(record));
+}
+
 /* Whether a record at the evicting end of the blind log must go round again. */
 static bool must_stay(const struct cache *cache, struct partition *partition,
                       const struct record *record)
 {
     struct logs *logs = &partition->logs;
-    if (partition->cleaning.ends_stays || !stay_lasts(&cache->stay, record)) {
+    if (!is_pinned(record) &&
+        (partition->cleaning.ends_stays || !stay_lasts(&cache->stay, record))) {
         partition->staying = 0;
         return false;
     }
@@ -149,7 +161,7 @@ static bool must_stay(const struct cache *cache, struct partition *partition,
     partition->staying += record_weight(record);
     if (partition->staying >= counter_read(&logs->weight[LOG_BLIND])) {
         partition->staying = 0;
-        counter_set(&partition->all_stay_in, 1 + stay_period(&cache->stay));
+        counter_set(&partition->all_stay_in, 1 + counter_read(&cache->stay.revision));
     }
     return true;
 }
@@ -162,7 +174,6 @@ static bool move_or_remove(struct cache_thread *thread, struct partition *partit
     struct record *record = entry->record;
     enum log_id log = cleaning->segment->log;
     uint32_t usage = record_usage(record);
-    const struct blob *blob = record_blob(record);
 
     index_seek(&partition->index, entry->hash, record, &entry->probe);
     if (has_expired(record_expiry(record), thread->now)) {
@@ -171,10 +182,11 @@ static bool move_or_remove(struct cache_thread *thread, struct partition *partit
     }
     if (record_shape(record) & SHAPE_YOUNG) {
         log = LOG_BLIND; /* where it would have gone, had there been no hole */
+    } else if (cleaning->evicting && log != LOG_BLIND && is_pinned(record)) {
+        log = LOG_BLIND; /* the one log that the cleaner leaves alone once nothing in it can go */
     } else if (cleaning->evicting &&
                !(log == LOG_BLIND && must_stay(thread->cache, partition, record))) {
-        if (!(blob && blob_pinned(blob)) &&
-            !policy_keeps(&partition->policy, log, entry->hash, record_weight(record), &usage)) {
+        if (!policy_keeps(&partition->policy, log, entry->hash, record_weight(record), &usage)) {
             partition_remove(thread, partition, record, entry->hash, &entry->probe, DEPART_EVICTED);
             return true;
         }

@@ -39,7 +39,7 @@ struct partition {
     struct sweep sweep;
     struct policy policy;
     int64_t staying;         /* weight of blind items in a row whose stay has saved them */
-    counter all_stay_in;     /* 1 + the period in which all of them were found to be so */
+    counter all_stay_in;     /* 1 + the stay's revision in which all were found to be so */
     atomic_bool has_flushed; /* flushed segments or tables remain; any thread may read it */
     counter age;             /* seconds since the oldest item was used */
 };
@@ -118,6 +118,16 @@ static inline unsigned partition_count(const struct cache *cache)
 static inline struct partition *partition_of(const struct cache *cache, uint64_t hash)
 {
     return &cache->partitions[top_bits(hash, cache->partition_bits)];
+}
+
+static inline struct stay_outlook stay_outlook_of(const struct cache *cache)
+{
+    const struct pool *pool = &cache->pool;
+    return (struct stay_outlook){
+        .capacity = counter_read(&pool->limit) - counter_read(&pool->used[USE_INDEX]) -
+                    counter_read(&pool->used[USE_LENT]),
+        .last_token = atomic_load_explicit(&cache->last_cas, memory_order_relaxed),
+    };
 }
 
 /* Ends the thread's views, so that what it has itself retired can be reused. */

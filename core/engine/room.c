@@ -118,6 +118,7 @@ enum cache_status room_allow_growth(struct cache_thread *thread, int64_t blob_si
 enum cache_status cache_borrow(struct cache_thread *thread, size_t size)
 {
     struct cache *cache = thread->cache;
+    stay_count_writes(&cache->stay, 0, stay_outlook_of(cache)); /* earlier loans shorten stays */
     room_make(thread, size);
     enum cache_status status = check_turn(thread, size, 0);
     if (status == CACHE_OK && !cache->config.evict && cache_room(cache).unused < size) {

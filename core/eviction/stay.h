@@ -7,31 +7,48 @@
  */
 #pragma once
 
+#include <pthread.h>
+
 #include "core/logs/record.h"
 
 enum {
     PERIODS_PER_CACHE = 64,
     STAY_PERIODS = 36, /* a little over half, since clients count neither headers nor padding */
+    STAY_MILESTONES = 2 * PERIODS_PER_CACHE,
 };
 
-/* All relaxed: a late view moves the end of a stay by a few writes. */
+/* The room that items have now, and the newest token. */
+struct stay_outlook {
+    int64_t capacity;
+    uint64_t last_token;
+};
+
+/* The atomics are relaxed: a late view moves the end of a stay by a few writes. */
 struct stay {
-    _Atomic uint64_t period;
-    _Atomic uint64_t last_tokens[STAY_PERIODS + 1];         /* a ring, by period */
-    _Alignas(CACHE_LINE) _Atomic int64_t written_in_period; /* bytes */
+    _Atomic uint64_t last_ended; /* the newest token whose stay is over */
+    counter revision;            /* rises whenever that is worked out again */
+    counter period;
+    counter periods_cut; /* from every stay, while the cache has nothing else to evict */
+    counter capacity;
+    counter period_ends_at;
+
+    pthread_mutex_t lock; /* for changing any of the above, and for the milestones */
+    uint64_t newest_milestone;
+    struct milestone {
+        int64_t written;
+        uint64_t last_token;
+    } milestones[STAY_MILESTONES]; /* a ring */
+
+    _Alignas(CACHE_LINE) counter written; /* bytes, in all */
 };
 
-/* `capacity` is the room that items have, and `last_token` was drawn before these bytes' own. */
-void stay_count_writes(struct stay *stay, int64_t bytes, int64_t capacity, uint64_t last_token);
-/* Ends the stay of all that was written up to `last_token`. */
-void stay_end_all(struct stay *stay, uint64_t last_token);
-/* For a cache that shrinks to this share of its size. */
-void stay_shorten(struct stay *stay, double share);
-
-static inline uint64_t stay_period(const struct stay *stay)
-{
-    return atomic_load_explicit(&stay->period, memory_order_relaxed);
-}
+/* For bytes whose own token is not drawn yet. With none, it follows a change of capacity. */
+void stay_count_writes(struct stay *stay, int64_t bytes, struct stay_outlook outlook);
+/* Ends the stay of all that was written so far. */
+void stay_end_all(struct stay *stay, struct stay_outlook outlook);
+/* For when all that is left was staying in this revision: ends the oldest. False if none is left.
+ */
+bool stay_give_way(struct stay *stay, int64_t revision, struct stay_outlook outlook);
 
 /* A token that a client chose says nothing of time, so its record carries this too. Never 0. */
 unsigned stay_stamp(const struct stay *stay);

@@ -115,6 +115,7 @@ struct cache *cache_create(const struct cache_config *config)
         return NULL;
     }
     cache->config = *config;
+    pthread_mutex_init(&cache->stay.lock, NULL);
     if (!build(cache)) {
         int error = errno;
         cache_destroy(cache);
@@ -183,6 +184,16 @@ void cache_flush(struct cache_thread *thread, cache_time when)
     advance_flush(thread->cache, thread->now, &when);
 }
 
+/* The lowest limit that all the items would fit under, which is at most the present one. */
+static int64_t room_for_items(const struct cache *cache)
+{
+    int64_t weight = counter_read(&cache->pool.used[USE_INDEX]);
+    for (unsigned i = 0; i < partition_count(cache); i++) {
+        weight += logs_weight(&cache->partitions[i].logs);
+    }
+    return smaller(weight + weight / 4, cache_room(cache).limit);
+}
+
 struct cache_limits cache_limits(struct cache *cache)
 {
     /* What does not shrink with the limit may waste a 32nd of it, and this much more. */
@@ -192,18 +203,16 @@ struct cache_limits cache_limits(struct cache *cache)
     int64_t open = (int64_t)partition_count(cache) * segment_size(&cache->partitions->logs);
     int64_t fixed = larger(open, pool_descriptor_bytes(&cache->pool));
     return (struct cache_limits){
-        .lowest = larger(32 * (fixed - TOLERATED), LIMIT_MIN),
+        .lowest = larger(larger(32 * (fixed - TOLERATED), LIMIT_MIN),
+                         cache->config.evict ? 0 : room_for_items(cache)),
         .highest = pool_largest_limit(&cache->pool),
     };
 }
 
 void cache_set_limit(struct cache *cache, size_t memory_limit)
 {
-    size_t before = cache_room(cache).limit;
-    if (memory_limit < before) {
-        stay_shorten(&cache->stay, (double)memory_limit / (double)before);
-    }
     pool_set_limit(&cache->pool, memory_limit);
+    stay_count_writes(&cache->stay, 0, stay_outlook_of(cache));
     room_keep_for_overwrites(cache, 0);
 }
 

@@ -201,10 +201,7 @@ static void count_toward_stays(struct cache_thread *thread, int64_t weight)
     const struct pool *pool = &cache->pool;
     thread->uncounted_writes += weight;
     if (thread->uncounted_writes >= counter_read(&pool->limit) >> 12) {
-        int64_t capacity = counter_read(&pool->limit) - counter_read(&pool->used[USE_INDEX]) -
-                           counter_read(&pool->used[USE_LENT]);
-        stay_count_writes(&cache->stay, thread->uncounted_writes, capacity,
-                          atomic_load_explicit(&cache->last_cas, memory_order_relaxed));
+        stay_count_writes(&cache->stay, thread->uncounted_writes, stay_outlook_of(cache));
         thread->uncounted_writes = 0;
     }
 }
@@ -305,7 +302,7 @@ static enum cache_status make_space(struct cache_thread *thread, const struct it
         (transaction->record ||
          index_prepare_insert(&partition->index, transaction->key->hash, &transaction->probe));
     return placed ? CACHE_OK
-                  : room_refuse(thread, segment_size(&partition->logs), own + draft->uploaded);
+                  : room_refuse(thread, segment_size(&partition->logs), own + draft->held);
 }
 
 static enum cache_status store(struct cache_thread *thread, const struct item_draft *draft)
@@ -349,7 +346,7 @@ static enum cache_status store_in_new_blob(struct cache_thread *thread, struct i
         draft.parts[0] = (struct item_part){draft.blob->bytes, len};
         draft.parts[1].len = 0;
     }
-    enum cache_status status = room_take_blob(thread, len, draft.uploaded, &draft.blob);
+    enum cache_status status = room_take_blob(thread, len, draft.held, &draft.blob);
     if (status == CACHE_OK) {
         copy_parts(draft.blob->bytes, draft.parts);
         status = store(thread, &draft);

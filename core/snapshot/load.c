@@ -313,7 +313,7 @@ static void load(struct cache *cache, struct input *input)
     }
     cache_leave(loader.thread);
     set_loading(cache, false);
-    stay_end_all(&cache->stay, cache->last_cas);
+    stay_end_all(&cache->stay, stay_outlook_of(cache));
     cache->config = config;
 
     if (!sound) {

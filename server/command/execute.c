@@ -223,9 +223,11 @@ static enum outcome prepare_concatenation(const struct attempt *attempt, struct 
     struct item_part added = draft->parts[0];
     bool append = request->mode == STORE_APPEND;
     *draft = (struct item_draft){.client_flags = current->client_flags, .expiry = current->expiry};
-    draft->uploaded = attempt->operation->upload ? added.len : 0;
-    draft->parts[append ? 0 : 1] =
-        (struct item_part){cache_value(current).bytes, current->value_len};
+    struct value value = cache_value(current);
+    attempt->operation->extended = value.blob;
+    draft->held =
+        (attempt->operation->upload ? added.len : 0) + (value.blob ? current->value_len : 0);
+    draft->parts[append ? 0 : 1] = (struct item_part){value.bytes, current->value_len};
     draft->parts[append ? 1 : 0] = added;
     return OUTCOME_OK;
 }
@@ -471,7 +473,7 @@ __attribute__((noinline)) static bool execute_with_lock(struct context *context,
 bool execute(struct context *context, struct operation *operation)
 {
     const struct request *request = operation->request;
-    operation->blob = NULL;
+    operation->blob = operation->extended = NULL;
     operation->result.value = NULL;
     operation->result.class_id = 0;
     if (!operation->counted) {

@@ -14,8 +14,9 @@ struct operation {
     bool counted; /* an earlier attempt counted the access, and noted its history in `result` */
     bool overdue; /* it may wait no longer for memory */
 
-    struct result result; /* its value lasts until the thread's next lookup */
-    struct blob *blob;    /* holds `result.value`, if that is large */
+    struct result result;  /* its value lasts until the thread's next lookup */
+    struct blob *blob;     /* holds `result.value`, if that is large */
+    struct blob *extended; /* what an append adds to; retain it, and making room will spare it */
     char digits[DECIMAL_MAX];
 
     /* For watchers: the item that a write found. Its class is 0 if there was none. */

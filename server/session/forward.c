@@ -8,12 +8,24 @@ struct forward {
     struct operation operation;
     struct request request;
     char *value_copy;
+    struct blob *spared;
     char room[];
 };
 
 static struct forward *forward_of(struct pending *pending)
 {
     return container_of(pending, struct forward, pending);
+}
+
+static void spare(struct forward *forward, struct blob *blob)
+{
+    if (blob) {
+        blob_retain(blob);
+    }
+    if (forward->spared) {
+        blob_release(forward->spared);
+    }
+    forward->spared = blob;
 }
 
 static void destroy(struct pending *pending)
@@ -47,6 +59,7 @@ static struct forward *start(struct session *session, const struct pending_type 
     }
     forward->operation = *operation;
     forward->value_copy = NULL;
+    forward->spared = NULL;
     request_copy(&forward->request, forward->room, operation->request);
     forward->operation.request = &forward->request;
     forward->operation.key.bytes = forward->request.key;
@@ -83,8 +96,12 @@ static int write_on_owner(struct pending *pending, struct worker *owner)
         /* Even then it waits for the partition: a refused write must remove the older value. */
         forward->operation.overdue = pending_is_overdue(pending);
         worker_seek_memory(owner, pending->started_ms);
+        if (forward->operation.extended) {
+            spare(forward, forward->operation.extended);
+        }
         return VISIT_RETRY;
     }
+    spare(forward, NULL);
     keep_value(forward);
     return VISIT_HOME;
 }
@@ -98,6 +115,7 @@ void forward_write(struct session *session, const struct operation *operation)
     struct worker *worker = session->worker;
     struct forward *forward = start(session, &type, operation);
     if (forward) {
+        spare(forward, operation->extended);
         counter_add(&worker->counters.writes_forwarded, 1);
         pending_send(&forward->pending, cache_owner(worker->context.thread, operation->key.hash));
     }

@@ -246,7 +246,7 @@ Test(memory, a_write_does_not_wait_for_memory_that_it_holds_itself)
     struct blob *upload;
     cr_assert_eq(cache_blob_create(client.thread, 3 * MIB, &upload), CACHE_OK);
     const struct item_part part = {blob_bytes(upload), 3 * MIB};
-    const struct item_draft twice = {.parts = {part, part}, .uploaded = 3 * MIB};
+    const struct item_draft twice = {.parts = {part, part}, .held = 3 * MIB};
     cr_assert_eq(client_put(&client, 0, &twice), CACHE_NO_MEMORY);
     blob_release(upload);
     client_destroy(&client);
@@ -267,6 +267,25 @@ Test(memory, small_blobs_do_not_starve_a_large_one)
         }
     }
     blob_release(large);
+    client_destroy(&client);
+}
+
+Test(memory, values_that_are_being_sent_do_not_keep_others_from_going)
+{
+    struct client client = client_create(test_config(32 * MIB, 1));
+    struct blob *sent[8];
+    for (uint64_t id = 0; id < 8; id++) {
+        struct item item;
+        client_set(&client, id, MIB, EXPIRY_NEVER);
+        cr_assert(cache_get(client.thread, client_key(&client, id), &item));
+        sent[id] = cache_value(&item).blob;
+        blob_retain(sent[id]);
+    }
+    fill(&client, 8, 96 * MIB, 1000);
+    cr_assert_eq(client_count_present(&client, 0, 8), 8);
+    for (uint64_t id = 0; id < 8; id++) {
+        blob_release(sent[id]);
+    }
     client_destroy(&client);
 }
 

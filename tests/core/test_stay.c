@@ -147,3 +147,58 @@ Test(stay, after_the_whole_cache_was_overwritten)
     cr_expect_eq(client_count_present(&client, FIRST_LOCK, LOCKS), LOCKS);
     client_destroy(&client);
 }
+
+/* Fills the cache, takes memory from it, and then spreads locks over a third of what is left. */
+static void expect_locks_to_last_after(void (*squeeze)(void))
+{
+    client = client_create(test_config(4 * LIMIT, 1));
+    while (client_stats(&client).events.evicted < CAPACITY) {
+        blind_writes();
+    }
+    squeeze();
+    client_advance(&client, 1);
+    uint64_t items = client_stats(&client).items;
+    cr_assert_lt(items, 3 * CAPACITY);
+    for (uint64_t id = FIRST_LOCK; id < FIRST_LOCK + LOCKS; id++) {
+        client_set(&client, id, 1, EXPIRY_NEVER);
+        for (unsigned i = 0; i < items / 3 / LOCKS; i++) {
+            blind_writes();
+        }
+    }
+    cr_expect_eq(client_count_present(&client, FIRST_LOCK, LOCKS), LOCKS);
+    client_destroy(&client);
+}
+
+static void lower_the_limit(void)
+{
+    cache_set_limit(client.cache, LIMIT / 4);
+}
+
+static void borrow_most_of_it(void)
+{
+    for (unsigned lent = 0, attempt = 0; lent < 3 * LIMIT / MIB; client_wait(&client, attempt++)) {
+        if (cache_borrow(client.thread, MIB) == CACHE_OK) {
+            lent++;
+            attempt = 0;
+        }
+    }
+}
+
+/* Unlike a loan, these do not count against the room that items are thought to have. */
+static void hold_blobs(void)
+{
+    for (unsigned held = 0, attempt = 0; held < 2 * LIMIT / MIB; client_wait(&client, attempt++)) {
+        struct blob *blob;
+        if (cache_blob_create(client.thread, MIB, &blob) == CACHE_OK) {
+            held++;
+            attempt = 0;
+        }
+    }
+}
+
+Test(stay, after_the_cache_has_shrunk)
+{
+    expect_locks_to_last_after(lower_the_limit);
+    expect_locks_to_last_after(borrow_most_of_it);
+    expect_locks_to_last_after(hold_blobs);
+}

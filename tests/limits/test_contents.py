@@ -112,6 +112,24 @@ def test_a_limit_that_would_not_work_is_refused_with_the_range(start_server, opt
         assert client.command(f"cache_memlimit {end}") == "OK"
 
 
+def test_without_eviction_the_limit_cannot_fall_below_the_items(start_server):
+    client = start_server("-m", 64, "-M").text()
+    fill(client, 30)
+    lowest = lowest_limit(client)
+    assert 30 < lowest < 45 and client.command(f"cache_memlimit {lowest}") == "OK"
+    client.set("more", noise(100_000))
+
+
+@pytest.mark.parametrize("megabytes, others, copies", [(16, 0, 4), (32, 20, 8)])
+def test_an_append_does_not_evict_its_own_item(start_server, megabytes, others, copies):
+    """In the smaller cache the old value, the upload and the new value cannot all fit."""
+    client, part = start_server("-m", megabytes, "-I", "8m").text(), noise(1000 * 1000)
+    client.set("a", part * 4)
+    fill(client, others)
+    assert (client.store("append", "a", part * 4) == "STORED") == (copies == 8)
+    assert bool(client.get("a") == part * copies)
+
+
 def test_bytes_is_what_items_really_take(start_server):
     client = start_server("-m", 16).text()
     fill(client, 10, value_size=20)
