@@ -11,6 +11,7 @@
 #define FAULTS(X)                                                                          \
     X(ALLOCATION, "allocation") /* a worker's malloc fails */                              \
     X(SHORT_SEND, "short_send") /* a send offers only part of its bytes */                 \
+    X(FALSE_ROOM, "false_room") /* a socket claims room that it lacks, as under tcp_mem */ \
     X(PAUSE, "pause")           /* a worker sleeps while it holds a partition */           \
     X(LATE_REPLY, "late_reply") /* a reply is pending, and later requests run meanwhile */ \
     X(TINY_RING, "tiny_ring")   /* at start-up: two buffers, and queues that overflow */   \

@@ -36,10 +36,22 @@ static bool has_room_for_replies(const struct budget *budget, size_t most)
 
 /* Replies get what input and ciphers leave of the limit, but always more than leftovers may take.
  */
-bool budget_admits_replies(const struct budget *budget)
+static size_t most_output(const struct budget *budget)
 {
     size_t left = budget->limit - MIN(budget->held.ciphers + budget->held.input, budget->limit);
-    return has_room_for_replies(budget, MAX(left, 2 * budget->calm));
+    return MAX(left, 2 * budget->calm);
+}
+
+bool budget_admits_replies(const struct budget *budget)
+{
+    return has_room_for_replies(budget, most_output(budget));
+}
+
+/* A turn lets several connections go on, and a cipher holds its replies twice. */
+size_t budget_short_allowance(const struct budget *budget)
+{
+    size_t spare = most_output(budget) - MIN(budget->held.output, most_output(budget));
+    return budget_covers(budget, 0) ? MIN(spare / 32, ALLOWANCE_MAX) : 0;
 }
 
 bool budget_admits_leftovers(const struct budget *budget)

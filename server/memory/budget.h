@@ -93,6 +93,9 @@ static inline size_t budget_allowance(const struct budget *budget)
     return MIN(MAX(budget_spare(budget) / 8, ALLOWANCE_MIN), ALLOWANCE_MAX);
 }
 
+/* The same once the budget is short, for one whose client should take them at once. */
+size_t budget_short_allowance(const struct budget *budget);
+
 /* How much of a request that is not whole yet. Even the least budget holds one of 64 KiB. */
 static inline size_t budget_hold_max(const struct budget *budget)
 {

@@ -106,25 +106,31 @@ static void grant(struct quota *quota, struct ticket *ticket, enum share_id shar
 
 /*
  * A client that is new to large values may be fast, or one of a crowd that sends most of a value
- * and stalls. So half of the express share tries them one at a time, the newest first. Once one has
- * not finished in time, all that came before it are left to wait their turn.
+ * and stalls. So they are tried one at a time, the newest first: in half of the express share or,
+ * once those that failed have filled it, in their transport's own buffer. When one has not finished
+ * in time, all that came before it are left to wait their turn.
  */
 static void try_newcomer(struct quota *quota, struct cache_room room, uint64_t now_ms,
                          const struct ticket *asking)
 {
     const struct list *queue = &quota->shares[SHARE_VALUES].queue;
+    size_t capacity = capacity_of(room, SHARE_EXPRESS);
+    size_t used = used_of(quota, SHARE_EXPRESS);
     for (struct list *node = queue->previous; node != queue && !quota->on_trial;
          node = node->previous) {
         struct ticket *ticket = container_of(node, struct ticket, in_queue);
-        size_t used = used_of(quota, SHARE_EXPRESS);
-        if (ticket->serial < quota->failed_serial) {
+        if (ticket->serial <= quota->failed_serial) {
             return;
         }
-        if (ticket->pace == PACE_UNKNOWN && fits(quota, room, SHARE_EXPRESS, ticket->whole) &&
-            (used == 0 || used + ticket->whole <= capacity_of(room, SHARE_EXPRESS) / 2)) {
+        if (ticket->pace == PACE_UNKNOWN && fits(quota, room, SHARE_EXPRESS, ticket->whole)) {
             quota->on_trial = ticket;
             quota->trial_ends_ms = now_ms + TRIAL_MS;
-            grant(quota, ticket, SHARE_EXPRESS, asking);
+            if (used == 0 || used + ticket->whole <= capacity / 2) {
+                grant(quota, ticket, SHARE_EXPRESS, asking);
+            } else {
+                atomic_store_explicit(&ticket->may_pile_up, true, memory_order_relaxed);
+                alarm_raise(&ticket->alarm);
+            }
             return;
         }
     }
@@ -170,6 +176,7 @@ void quota_review(struct quota *quota, uint64_t now_ms)
     pthread_mutex_lock(&quota->lock);
     if (quota->on_trial && now_ms >= quota->trial_ends_ms) {
         quota->failed_serial = quota->on_trial->serial;
+        atomic_store_explicit(&quota->on_trial->may_pile_up, false, memory_order_relaxed);
         quota->on_trial = NULL;
     }
     refuse_hopeless(quota, SHARE_VALUES, now_ms);
@@ -261,6 +268,7 @@ void ticket_ask(struct ticket *ticket, enum share_id share, size_t whole, enum p
 {
     struct quota *quota = ticket->quota;
     pthread_mutex_lock(&quota->lock);
+    atomic_store_explicit(&ticket->may_pile_up, false, memory_order_relaxed);
     ticket->share = share;
     ticket->pace = pace;
     ticket->whole = whole;

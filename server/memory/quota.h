@@ -47,8 +47,9 @@ struct ticket {
     struct alarm alarm;
 
     /* Written under the mutex. */
-    _Atomic uint8_t state; /* enum ticket_state */
-    uint8_t share;         /* where it waits, or what it was granted from */
+    _Atomic uint8_t state;   /* enum ticket_state */
+    atomic_bool may_pile_up; /* see ticket_may_pile_up(); relaxed */
+    uint8_t share;           /* where it waits, or what it was granted from */
     uint8_t pace;
     size_t part;
     size_t whole;
@@ -71,7 +72,7 @@ struct quota {
     uint64_t last_serial;
 
     /* See try_newcomer(). */
-    const struct ticket *on_trial;
+    struct ticket *on_trial;
     uint64_t trial_ends_ms;
     uint64_t failed_serial;
 };
@@ -101,6 +102,12 @@ void ticket_init(struct ticket *ticket, struct quota *quota, struct loop *loop,
 static inline enum ticket_state ticket_state(const struct ticket *ticket)
 {
     return atomic_load_explicit(&ticket->state, memory_order_acquire); /* pairs with decide() */
+}
+
+/* For a value that waits: whether its transport should take it all in, to show that it is fast. */
+static inline bool ticket_may_pile_up(const struct ticket *ticket)
+{
+    return atomic_load_explicit(&ticket->may_pile_up, memory_order_relaxed);
 }
 
 /* Whether there is so little to share that a whole value need not wait for its bytes. */

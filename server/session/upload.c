@@ -167,7 +167,7 @@ const struct ticket *upload_ticket(const struct upload *upload)
     return &upload->ticket;
 }
 
-void upload_note_input(struct upload *upload, size_t at_hand, bool ended)
+size_t upload_note_input(struct upload *upload, size_t at_hand, bool ended)
 {
     size_t missing = upload->request.value_len - upload->received;
     if (ended && at_hand + UNSEEN_INPUT_MAX < missing) {
@@ -177,6 +177,7 @@ void upload_note_input(struct upload *upload, size_t at_hand, bool ended)
         upload->hurried = true;
         ticket_hurry(&upload->ticket);
     }
+    return ticket_may_pile_up(&upload->ticket) && !upload->hurried ? missing : 0;
 }
 
 /* ---- Taking bytes ---- */
@@ -194,8 +195,9 @@ static void finish(struct session *session, struct upload *upload)
 {
     session->upload = NULL;
     if (upload->blob) {
-        /* After a wait, bytes that had piled up in the socket say nothing of the client. */
-        if (was_brisk(upload, upload->began_ms)) {
+        /* After a wait, bytes that had piled up in the socket say nothing of the client, but for a
+         * trial. */
+        if (was_brisk(upload, upload->began_ms) || ticket_may_pile_up(&upload->ticket)) {
             session->pace = PACE_BRISK;
         } else if (!was_brisk(upload, upload->granted_ms)) {
             session->pace = PACE_SLOW;

@@ -24,5 +24,6 @@ const struct ticket *upload_ticket(const struct upload *upload);
 /*
  * For one whose ticket waits: about `at_hand` more bytes could be read at once, and if the input
  * has `ended`, no others will come. One that can finish at once need not wait for slow ones.
+ * Returns how much unread input the transport should now let pile up, or 0.
  */
-void upload_note_input(struct upload *upload, size_t at_hand, bool ended);
+size_t upload_note_input(struct upload *upload, size_t at_hand, bool ended);

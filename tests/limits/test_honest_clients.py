@@ -178,10 +178,11 @@ def test_uploads_that_share_a_slow_link(start, launcher):
     in_parallel(lambda n: clients[n].set(n, MEGABYTE[:500_000]), range(len(clients)))
 
 
-def test_a_fast_writer_does_not_wait_for_slow_ones(start):
+@pytest.mark.parametrize("count, first_steps", [(30, [15_000] * 20), (40, [500_000] + [10] * 60)])
+def test_a_fast_writer_does_not_wait_for_slow_ones(start, count, first_steps):
     """The slow ones finish only after it has."""
     server = start()
-    slow = [server.connect() for _ in range(30)]
+    slow = [server.connect() for _ in range(count)]
     sent = dict.fromkeys(slow, 0)
     for number, sock in enumerate(slow):
         sock.sendall(f"set slow{number} 0 0 {len(MEGABYTE)}\r\n".encode())
@@ -193,8 +194,8 @@ def test_a_fast_writer_does_not_wait_for_slow_ones(start):
                 sent[sock] += sock.send(MEGABYTE[sent[sock]:sent[sock] + step])
         time.sleep(0.05)
 
-    for _ in range(20):
-        trickle(15_000)
+    for step in first_steps:
+        trickle(step)
     with repeating(lambda: trickle(10)):
         fast = server.text()
         for _ in range(100):

@@ -130,6 +130,19 @@ def test_a_thousand_clients_of_one_kind(full_server, rudeness):
     assert client.stats()["memory_uploads"] == 0
 
 
+@pytest.mark.parametrize("rudeness", ["unread 1 KB values", "unread dumps"])
+def test_sockets_that_take_less_than_they_have_room_for(full_server, rudeness):
+    server, client = full_server(16, "false_room")
+    client.set(1000, noise(1000))
+    with Crowd(server) as crowd:
+        for n in range(1000):
+            crowd.join(RUDENESS[rudeness](n))
+        crowd.push_until_stuck()
+        wait_until(lambda: client.stats()["buffer_bytes"] > 2 * MIB, "replies have backed up")
+        for _ in range(20):
+            check_service(client, b"x")
+
+
 @pytest.mark.parametrize("megabytes", [2, 64])
 def test_every_kind_at_once(full_server, megabytes):
     server, client = full_server(megabytes)

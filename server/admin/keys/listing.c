@@ -60,10 +60,12 @@ static void list_item(void *context, const struct item *item)
 /* False once there is no more to list. */
 static bool advance(struct listing *listing)
 {
-    uint64_t items = listing->plan.resumable ? listing->plan.lines_wanted : SLICE_STEP_ITEMS;
-    listing->plan.cursor =
-        cache_scan(listing->call.pending.session->worker->context.thread, listing->plan.cursor,
-                   MIN(items, SLICE_STEP_ITEMS), list_item, listing);
+    /* One step may not take the output far past its limit. */
+    uint64_t items =
+        MIN(listing->call.pending.session->output.limit / DUMP_LINE_MAX + 1, SLICE_STEP_ITEMS);
+    items = listing->plan.resumable ? MIN(items, listing->plan.lines_wanted) : items;
+    listing->plan.cursor = cache_scan(listing->call.pending.session->worker->context.thread,
+                                      listing->plan.cursor, items, list_item, listing);
     return listing->plan.cursor != 0 && listing->plan.lines_wanted > 0;
 }
 

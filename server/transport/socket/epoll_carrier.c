@@ -101,16 +101,7 @@ static bool detach(struct connection *connection)
 }
 
 static const struct carrier_type type = {
-    .update = update,
-    .send = socket_send,
-    .input_served = input_served,
-    .room = socket_room,
-    .unacknowledged = socket_unacknowledged,
-    .unread = socket_unread,
-    .peer = socket_peer,
-    .detach = detach,
-    .release = socket_release,
-};
+    .update = update, .input_served = input_served, .detach = detach, SOCKET_OPERATIONS};
 
 static bool adopt(struct socket_carrier *sockets, struct origin origin)
 {

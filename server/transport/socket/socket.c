@@ -1,6 +1,7 @@
 #include "server/transport/socket/socket.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <poll.h>
@@ -13,6 +14,7 @@ enum {
     SEND_PIECES_MAX = 64,
     /* However small its buffer, an empty socket is as ready as it will ever be. */
     EMPTY_ROOM_MIN = 20 * 1024,
+    FALSE_ROOM = 1 << 20,
 };
 
 ssize_t socket_send(struct connection *connection)
@@ -61,6 +63,7 @@ size_t socket_room(const struct connection *connection)
     if (room <= queued / 2 && !ready_events(fd, POLLOUT)) {
         return 0;
     }
+    room += fault_strikes(FAULT_FALSE_ROOM) ? FALSE_ROOM : 0;
     return queued == 0 ? MAX(room / 2, EMPTY_ROOM_MIN) : room / 2 + 1;
 }
 
@@ -74,6 +77,15 @@ struct unread_input socket_unread(const struct connection *connection)
         .ended = events & (POLLRDHUP | POLLHUP),
         .failed = events & POLLERR,
     };
+}
+
+/* Unlike SO_RCVBUF, this is not capped by rmem_max and leaves the kernel's own tuning on. */
+void socket_let_pile_up(const struct connection *connection, size_t len)
+{
+    int fd = socket_of(connection);
+    setsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &(int){(int)MIN(len + len / 4, INT_MAX)}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &(int){1}, sizeof(int));
+    recv(fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT); /* announces the wider window */
 }
 
 bool socket_peer(const struct connection *connection, union peer_address *peer)

@@ -31,6 +31,12 @@ ssize_t socket_send(struct connection *connection);
 size_t socket_room(const struct connection *connection);
 int socket_unacknowledged(const struct connection *connection);
 struct unread_input socket_unread(const struct connection *connection);
+void socket_let_pile_up(const struct connection *connection, size_t len);
 bool socket_peer(const struct connection *connection, union peer_address *peer);
 /* For a connection that starts memory from malloc(). */
 void socket_release(struct connection *connection, bool reset);
+
+#define SOCKET_OPERATIONS                                                              \
+    .send = socket_send, .room = socket_room, .unacknowledged = socket_unacknowledged, \
+    .unread = socket_unread, .let_pile_up = socket_let_pile_up, .peer = socket_peer,   \
+    .release = socket_release

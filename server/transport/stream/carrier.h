@@ -41,6 +41,8 @@ struct carrier_type {
     /* Bytes that were sent and that the client has not acknowledged. */
     int (*unacknowledged)(const struct connection *connection);
     struct unread_input (*unread)(const struct connection *connection);
+    /* Lets about this much arrive without being received, if it can. */
+    void (*let_pile_up)(const struct connection *connection, size_t len);
     /* False for a client that has no address, or has gone. */
     bool (*peer)(const struct connection *connection, union peer_address *peer);
 

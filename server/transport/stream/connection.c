@@ -348,8 +348,11 @@ void connection_review(struct connection *connection)
     if (input.failed || forsaken) {
         connection_close(connection, CLOSE_ERROR);
     } else if (upload_waits(connection)) {
-        upload_note_input(connection->session.upload, backlog_len(&connection->backlog) + input.len,
-                          input.ended);
+        size_t at_hand = backlog_len(&connection->backlog) + input.len;
+        size_t wanted = upload_note_input(connection->session.upload, at_hand, input.ended);
+        if (wanted > 0) {
+            connection->carrier->type->let_pile_up(connection, wanted);
+        }
     }
 }
 

@@ -18,12 +18,14 @@ static size_t room_to_send(struct connection *connection)
     return room;
 }
 
-/* So little output that the carrier will take it all, with the reply that passes the limit. */
-static size_t allowance_for(size_t room)
+/*
+ * So little output that the carrier will take it all, with the reply that passes the limit. But a
+ * kernel that is short of memory takes less than it has room for, so the budget must bear it too.
+ */
+static size_t allowance_for(const struct budget *budget, size_t room)
 {
-    return room == 0
-               ? 0
-               : MIN(MAX(room, COPIED_REPLY_MAX + ALLOWANCE_MIN) - COPIED_REPLY_MAX, ALLOWANCE_MAX);
+    size_t taken = room - MIN(room, COPIED_REPLY_MAX);
+    return room == 0 ? 0 : MAX(MIN(taken, budget_short_allowance(budget)), ALLOWANCE_MIN);
 }
 
 size_t connection_output_allowance(struct connection *connection)
@@ -47,7 +49,7 @@ size_t connection_output_allowance(struct connection *connection)
     }
     bool under_way = session->pending || session->upload;
     enum gate gate = room < COPIED_REPLY_MAX ? GATE_LEFTOVERS : GATE_REPLIES;
-    return under_way || throttle_admits(connection, gate) ? allowance_for(room) : 0;
+    return under_way || throttle_admits(connection, gate) ? allowance_for(budget, room) : 0;
 }
 
 bool connection_fill_wire(struct connection *connection)
@@ -57,7 +59,7 @@ bool connection_fill_wire(struct connection *connection)
     if (cipher && plain->len > 0 && !plain->failed) {
         const struct budget *budget = &connection->session.worker->budget;
         cipher->wire.limit = budget_is_short(budget) && plain->len > ALLOWANCE_MIN
-                                 ? allowance_for(room_to_send(connection))
+                                 ? allowance_for(budget, room_to_send(connection))
                                  : budget_allowance(budget);
         if (!cipher->type->encrypt(cipher, plain)) {
             connection_close(connection, CLOSE_TLS_ERROR);
