@@ -1,4 +1,4 @@
-"""Fixtures for every black-box test. docs/testing.md describes them."""
+"""Fixtures for every black-box test. docs/testing.md has an example."""
 
 import os
 from pathlib import Path
@@ -17,6 +17,7 @@ def pytest_report_header():
 
 @pytest.fixture
 def launcher():
+    """Free ports, temporary directories and processes, for one test."""
     with Launcher() as launcher:
         yield launcher
 

@@ -1,4 +1,10 @@
-"""Histories recorded while the cache evicts, cleans and grows its index are linearizable."""
+"""Histories recorded while the cache evicts, cleans and grows its index are linearizable.
+
+Clients pipeline their commands at more workers than cores, and note when each was sent and
+answered. Meanwhile another client writes over the cache several times. In a full cache an item
+may vanish at any point, but never return; in a cache with room it may not vanish at all. A seed
+fixes what is sent, but not how the threads interleave.
+"""
 
 import random
 

@@ -1,4 +1,38 @@
-"""Reads transcript files. docs/testing.md describes the notation."""
+r"""Reads transcript files.
+
+Each is replayed whole, split at every byte (the middle of a very long request more coarsely),
+pipelined, and in random fragments.
+
+    == cas stores only over the token that it names
+    > ms a 1 c
+    > x
+    < HD c{token}
+    > cas a 0 0 1 {token}
+    > y
+    < STORED
+
+Lines:
+    arguments ...     Server options for this file.
+    == Title [need]   Starts a section, on a new connection and an empty cache. It runs only on a
+                      server with each need: [1.6.45], [clock], or [ringcached] for a deliberate
+                      difference.
+    > text, < text    A line to send or to expect. Python's escapes work. CRLF is added, unless
+                      the line ends in \.
+    >> SET key=a value=x flags=0 ttl=0
+                      A binary request. Further fields: delta, initial, cas, opaque, magic and
+                      body_size.
+    << SET OK cas={token}
+                      A binary reply, with every field that is not zero or empty.
+    ! wait SECONDS    Moves the server's clock.
+    ! closed          The server must close the connection.
+
+Placeholders:
+    {text*N}          text, N times.
+    {name}            A CAS token. Its first use binds it, and it must exceed those bound before.
+    {now+N}           A Unix time, N seconds after the section's start.
+    {~N}, {~now+N}    A number within 10 of that.
+    {any}             Any number.
+"""
 
 import codecs
 import re

@@ -1,4 +1,8 @@
-"""Everything at once on a small cache. RINGCACHE_STORM=N makes each storm N times as long."""
+"""Everything at once on a small cache. RINGCACHE_STORM=N makes each storm N times as long.
+
+Each request must get its reply, no client that moves may be closed, all memory and connections
+must come back, and SIGTERM must stop the server.
+"""
 
 import contextlib
 import os

@@ -1,4 +1,10 @@
-"""Random traffic goes to ringcached and to stock memcached, and the replies must be equal."""
+"""Random traffic goes to ringcached and to stock memcached, and the replies must be equal.
+
+The requests are seeded, and some are malformed. They are pipelined to ringcached, and sent one at
+a time to stock. Before replies are compared, CAS tokens become their order of first appearance,
+times left are rounded, and idle times are dropped. Against the installed memcached, whose version
+may be older, only well-formed text and binary requests are sent.
+"""
 
 import base64
 import re
