@@ -1,5 +1,5 @@
 /*
- * Saves the cache to a file and loads it again, in the format of docs/snapshot-format.md.
+ * Saves the cache to a file and loads it again, in the format of docs/operating.md.
  *
  * For the main thread, while no other thread is inside the cache. Every failure is explained
  * through `report`, in a sentence that names the file.

@@ -1,4 +1,4 @@
-/* The bytes of a snapshot, as docs/snapshot-format.md defines them. Numbers are little-endian. */
+/* The bytes of a snapshot, as docs/operating.md defines them. Numbers are little-endian. */
 #pragma once
 
 #include <stdbool.h>

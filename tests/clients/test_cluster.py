@@ -1,4 +1,4 @@
-"""Three nodes behind twemproxy, configured by the example in docs/cluster.md."""
+"""Three nodes behind twemproxy, configured by the example in docs/operating.md."""
 
 import re
 from collections import Counter
@@ -23,7 +23,8 @@ def nodes(start_server):
 @pytest.fixture
 def proxy(launcher, nodes):
     address, directory = (LOOPBACK, launcher.free_port()), launcher.directory()
-    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/cluster.md").read_text(), re.DOTALL)[1]
+    page = (ROOT / "docs/operating.md").read_text()
+    example = re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]
     endpoints = iter(["%s:%d" % address, *(node.endpoint for node in nodes)])
     (directory / "pool.yml").write_text(re.sub(r"[\d.]+:11211", lambda _: next(endpoints), example))
     command = [installed("nutcracker"), "-c", "pool.yml", "-a", LOOPBACK,

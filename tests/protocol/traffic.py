@@ -4,7 +4,7 @@ Two servers draw different CAS tokens, so a request is a function from one serve
 the tokens that it has shown so far to the bytes to send it.
 
 Requests avoid what would make two correct servers differ: every expiry is a multiple of
-TTL_STEP, which no run lives to see, and the deliberate differences of docs/compatibility.md
+TTL_STEP, which no run lives to see, and the deliberate differences of docs/migrating.md
 are left to the transcripts.
 """
 
