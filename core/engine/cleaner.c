@@ -180,10 +180,13 @@ static bool move_or_remove(struct cache_thread *thread, struct partition *partit
         partition_remove(thread, partition, record, entry->hash, &entry->probe, DEPART_EXPIRED);
         return true;
     }
-    if (record_shape(record) & SHAPE_YOUNG) {
-        log = LOG_BLIND; /* where it would have gone, had there been no hole */
-    } else if (cleaning->evicting && log != LOG_BLIND && is_pinned(record)) {
-        log = LOG_BLIND; /* the one log that the cleaner leaves alone once nothing in it can go */
+    /*
+     * A young record would have gone to the blind log, had there been no hole. A pinned one goes
+     * there since that is the one log that the cleaner leaves alone once nothing in it can go.
+     */
+    if (record_shape(record) & SHAPE_YOUNG ||
+        (cleaning->evicting && log != LOG_BLIND && is_pinned(record))) {
+        log = LOG_BLIND;
     } else if (cleaning->evicting &&
                !(log == LOG_BLIND && must_stay(thread->cache, partition, record))) {
         if (!policy_keeps(&partition->policy, log, entry->hash, record_weight(record), &usage)) {

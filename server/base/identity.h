@@ -1,4 +1,4 @@
-/* The user of -u. Private to server/process, and for the main thread alone. */
+/* The user of -u. For the main thread alone. */
 #pragma once
 
 #include <stdbool.h>

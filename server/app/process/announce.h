@@ -1,5 +1,5 @@
 /*
- * The ways in which others learn where and when the server runs. Private to server/process, and for
+ * The ways in which others learn where and when the server runs. Private to this folder, and for
  * the main thread alone. None is needed for serving, so a failure is only logged.
  */
 #pragma once
