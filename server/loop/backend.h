@@ -5,10 +5,10 @@
 #include "server/config/config.h"
 
 /* Has `ready` called in each turn in which `fd` is readable. */
-struct fd_watch {
+struct event_source {
     int fd;
     uint32_t events; /* under epoll, those that it reported */
-    void (*ready)(struct fd_watch *watch);
+    void (*ready)(struct event_source *source);
 };
 
 /* All 0 under epoll. */
@@ -36,7 +36,7 @@ struct backend_type {
     struct backend *(*create)(const struct config *config, struct ring_counters *counters,
                               const char **step);
     void (*destroy)(struct backend *backend);
-    bool (*watch)(struct backend *backend, struct fd_watch *watch);
+    bool (*add_source)(struct backend *backend, struct event_source *source);
     /* Hands queued work to the kernel and waits for events; dispatch() then delivers them. */
     void (*wait)(struct backend *backend, int timeout_us);
     void (*dispatch)(struct backend *backend);
@@ -45,5 +45,6 @@ struct backend_type {
 extern const struct backend_type ring_backend;
 extern const struct backend_type epoll_backend;
 
-/* For an epoll backend: epoll_ctl(), to watch for other events than loop_watch() does. */
-bool epoll_control(struct backend *backend, int operation, struct fd_watch *watch, uint32_t events);
+/* For an epoll backend: epoll_ctl(), to watch for other events than loop_add_source() does. */
+bool epoll_control(struct backend *backend, int operation, struct event_source *source,
+                   uint32_t events);

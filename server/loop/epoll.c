@@ -47,15 +47,16 @@ static void destroy(struct backend *backend)
     free(epoll_of(backend));
 }
 
-bool epoll_control(struct backend *backend, int operation, struct fd_watch *watch, uint32_t events)
+bool epoll_control(struct backend *backend, int operation, struct event_source *source,
+                   uint32_t events)
 {
-    struct epoll_event event = {.events = events, .data.ptr = watch};
-    return epoll_ctl(epoll_of(backend)->fd, operation, watch->fd, &event) == 0;
+    struct epoll_event event = {.events = events, .data.ptr = source};
+    return epoll_ctl(epoll_of(backend)->fd, operation, source->fd, &event) == 0;
 }
 
-static bool add_watch(struct backend *backend, struct fd_watch *watch)
+static bool add_source(struct backend *backend, struct event_source *source)
 {
-    return epoll_control(backend, EPOLL_CTL_ADD, watch, EPOLLIN);
+    return epoll_control(backend, EPOLL_CTL_ADD, source, EPOLLIN);
 }
 
 static void wait_for_events(struct backend *backend, int timeout_us)
@@ -70,9 +71,9 @@ static void dispatch(struct backend *backend)
 {
     struct epoll *epoll = epoll_of(backend);
     for (int i = 0; i < epoll->event_count; i++) {
-        struct fd_watch *watch = epoll->events[i].data.ptr;
-        watch->events = epoll->events[i].events;
-        watch->ready(watch);
+        struct event_source *source = epoll->events[i].data.ptr;
+        source->events = epoll->events[i].events;
+        source->ready(source);
     }
 }
 
@@ -80,7 +81,7 @@ const struct backend_type epoll_backend = {
     .name = "epoll",
     .create = create,
     .destroy = destroy,
-    .watch = add_watch,
+    .add_source = add_source,
     .wait = wait_for_events,
     .dispatch = dispatch,
 };

@@ -16,16 +16,16 @@ enum {
 /* ---- Starting and stopping ---- */
 
 /* Both an eventfd and a timerfd stay readable until their count is read. */
-static void clear_count(struct fd_watch *watch)
+static void clear_count(struct event_source *source)
 {
     eventfd_t count;
-    eventfd_read(watch->fd, &count);
+    eventfd_read(source->fd, &count);
 }
 
-static void note_tick(struct fd_watch *watch)
+static void note_tick(struct event_source *source)
 {
-    clear_count(watch);
-    container_of(watch, struct loop, timer)->tick_due = true;
+    clear_count(source);
+    container_of(source, struct loop, timer)->tick_due = true;
 }
 
 bool loop_init(struct loop *loop)
@@ -62,8 +62,9 @@ const char *loop_start(struct loop *loop, const struct backend_type *type,
     if (!loop->backend) {
         return step;
     }
-    return loop_watch(loop, &loop->bell) && loop_watch(loop, &loop->timer) ? NULL
-                                                                           : "watching the mailbox";
+    return loop_add_source(loop, &loop->bell) && loop_add_source(loop, &loop->timer)
+               ? NULL
+               : "polling its own descriptors";
 }
 
 void loop_stop(struct loop *loop)

@@ -46,8 +46,8 @@ struct loop {
     struct list retries;
     struct list recurring[MOMENT_COUNT];
 
-    struct fd_watch timer;
-    struct fd_watch bell; /* an eventfd, which serves both backends */
+    struct event_source timer;
+    struct event_source bell; /* an eventfd, which serves both backends */
     bool tick_due;
     unsigned ticks;
 
@@ -73,10 +73,10 @@ void loop_run_jobs(struct loop *loop); /* this one also works while the loop is 
 /* Returns the time in nanoseconds, and brings `now_ms` up to it. */
 uint64_t loop_read_clock(struct loop *loop);
 
-/* The watch lasts, and must stay valid, until the loop stops. */
-static inline bool loop_watch(struct loop *loop, struct fd_watch *watch)
+/* The source lasts, and must stay valid, until the loop stops. */
+static inline bool loop_add_source(struct loop *loop, struct event_source *source)
 {
-    return loop->backend->type->watch(loop->backend, watch);
+    return loop->backend->type->add_source(loop->backend, source);
 }
 
 /* ---- Queueing jobs ---- */

@@ -40,7 +40,7 @@ enum {
     BUFFERS_MOST_MAX = 1024,
     SQPOLL_IDLE_MS = 10,
     US_PER_SECOND = 1000 * 1000,
-    WATCH_TAG = 1, /* in the low bit of user_data, which otherwise points to a completion */
+    SOURCE_TAG = 1, /* in the low bit of user_data, which otherwise points to a completion */
 };
 
 /* ---- Set-up ---- */
@@ -336,11 +336,11 @@ static void wait_for_events(struct backend *backend, int timeout_us)
 
 /* ---- Delivering results ---- */
 
-static bool add_watch(struct backend *backend, struct fd_watch *watch)
+static bool add_source(struct backend *backend, struct event_source *source)
 {
     struct io_uring_sqe *sqe = ring_next_sqe(ring_of(backend));
-    io_uring_prep_poll_add(sqe, watch->fd, POLLIN);
-    sqe->user_data = (uintptr_t)watch | WATCH_TAG;
+    io_uring_prep_poll_add(sqe, source->fd, POLLIN);
+    sqe->user_data = (uintptr_t)source | SOURCE_TAG;
     return true;
 }
 
@@ -351,10 +351,11 @@ static void dispatch(struct backend *backend)
     unsigned count = io_uring_cq_ready(&ring->uring);
     for (unsigned i = 0; i < count; i++) {
         const struct io_uring_cqe *cqe = &queue->cqes[(*queue->khead + i) & queue->ring_mask];
-        if (cqe->user_data & WATCH_TAG) {
-            struct fd_watch *watch = (struct fd_watch *)(uintptr_t)(cqe->user_data - WATCH_TAG);
-            watch->ready(watch);
-            add_watch(backend, watch);
+        if (cqe->user_data & SOURCE_TAG) {
+            struct event_source *source =
+                (struct event_source *)(uintptr_t)(cqe->user_data - SOURCE_TAG);
+            source->ready(source);
+            add_source(backend, source);
         } else if (cqe->user_data) {
             struct completion *completion = io_uring_cqe_get_data(cqe);
             completion->done(completion, cqe);
@@ -368,7 +369,7 @@ const struct backend_type ring_backend = {
     .name = "io_uring",
     .create = create,
     .destroy = destroy,
-    .watch = add_watch,
+    .add_source = add_source,
     .wait = wait_for_events,
     .dispatch = dispatch,
 };

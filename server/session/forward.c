@@ -8,7 +8,7 @@ struct forward {
     struct operation operation;
     struct request request;
     char *value_copy;
-    struct blob *spared;
+    struct blob *pinned;
     char room[];
 };
 
@@ -17,15 +17,15 @@ static struct forward *forward_of(struct pending *pending)
     return container_of(pending, struct forward, pending);
 }
 
-static void spare(struct forward *forward, struct blob *blob)
+static void pin(struct forward *forward, struct blob *blob)
 {
     if (blob) {
         blob_retain(blob);
     }
-    if (forward->spared) {
-        blob_release(forward->spared);
+    if (forward->pinned) {
+        blob_release(forward->pinned);
     }
-    forward->spared = blob;
+    forward->pinned = blob;
 }
 
 static void destroy(struct pending *pending)
@@ -41,10 +41,10 @@ static void destroy(struct pending *pending)
     free(forward);
 }
 
-static enum reply_state reply(struct pending *pending, struct session *session)
+static enum pending_state reply(struct pending *pending, struct session *session)
 {
     session_complete(session, &forward_of(pending)->operation);
-    return REPLY_DONE;
+    return PENDING_DONE;
 }
 
 static struct forward *start(struct session *session, const struct pending_type *type,
@@ -59,7 +59,7 @@ static struct forward *start(struct session *session, const struct pending_type 
     }
     forward->operation = *operation;
     forward->value_copy = NULL;
-    forward->spared = NULL;
+    forward->pinned = NULL;
     request_copy(&forward->request, forward->room, operation->request);
     forward->operation.request = &forward->request;
     forward->operation.key.bytes = forward->request.key;
@@ -97,11 +97,11 @@ static int write_on_owner(struct pending *pending, struct worker *owner)
         forward->operation.overdue = pending_is_overdue(pending);
         worker_seek_memory(owner, pending->started_ms);
         if (forward->operation.extended) {
-            spare(forward, forward->operation.extended);
+            pin(forward, forward->operation.extended);
         }
         return VISIT_RETRY;
     }
-    spare(forward, NULL);
+    pin(forward, NULL);
     keep_value(forward);
     return VISIT_HOME;
 }
@@ -115,7 +115,7 @@ void forward_write(struct session *session, const struct operation *operation)
     struct worker *worker = session->worker;
     struct forward *forward = start(session, &type, operation);
     if (forward) {
-        spare(forward, operation->extended);
+        pin(forward, operation->extended);
         counter_add(&worker->counters.writes_forwarded, 1);
         pending_send(&forward->pending, cache_owner(worker->context.thread, operation->key.hash));
     }

@@ -7,5 +7,6 @@
 __attribute__((noinline)) void forward_write(struct session *session,
                                              const struct operation *operation);
 
-/* For FAULT_LATE_REPLY: an operation that is done goes by another worker before it is answered. */
+/* For tests, through FAULT_LATE_REPLY: an operation that is done goes by another worker before it
+ * is answered. */
 void forward_result(struct session *session, const struct operation *operation);

@@ -95,17 +95,17 @@ void pending_wake(struct pending *pending)
     session_schedule(pending->session);
 }
 
-enum reply_state pendings_reply(struct session *session)
+enum pending_state pendings_reply(struct session *session)
 {
     struct pending *first = session->pending;
     session->replies = &session->output;
-    enum reply_state state = first->type->reply(first, session);
-    if (state == REPLY_DONE) {
+    enum pending_state state = first->type->reply(first, session);
+    if (state == PENDING_DONE) {
         output_take(&session->output, &first->later);
         session->pending = first->next;
         first->type->destroy(first);
     } else if (!first->away) {
-        first->waiting = state == REPLY_WAIT;
+        first->waiting = state == PENDING_WAIT;
         first->charged = first->held;
     }
     direct_replies(session);

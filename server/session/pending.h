@@ -11,10 +11,10 @@
 
 #include "server/session/session.h"
 
-enum reply_state {
-    REPLY_DONE,
-    REPLY_MORE, /* go on in a later turn, once the output has room */
-    REPLY_WAIT, /* go on after pending_wake(), or when it is home again */
+enum pending_state {
+    PENDING_DONE,
+    PENDING_MORE, /* go on in a later turn, once the output has room */
+    PENDING_WAIT, /* go on after pending_wake(), or when it is home again */
 };
 
 enum {
@@ -24,12 +24,12 @@ enum {
 
 struct pending_type {
     /* One slice of the reply. Called only at home, and once all earlier replies are written. */
-    enum reply_state (*reply)(struct pending *pending, struct session *session);
+    enum pending_state (*reply)(struct pending *pending, struct session *session);
     /* One slice of work away. Returns the worker to visit next, which may be this one. */
     int (*visit)(struct pending *pending, struct worker *worker);
     /* If it is not NULL: called on coming home, though the reply may have to wait. */
     void (*came_home)(struct pending *pending);
-    /* Called once, at home: after REPLY_DONE, or because the session has ended. */
+    /* Called once, at home: after PENDING_DONE, or because the session has ended. */
     void (*destroy)(struct pending *pending);
 
     uint32_t patience_ms; /* see pending_is_overdue() */
@@ -74,7 +74,7 @@ static inline bool pending_is_ready(const struct pending *pending)
 }
 
 /* Has the first one, which is ready, write a slice of its reply. */
-enum reply_state pendings_reply(struct session *session);
+enum pending_state pendings_reply(struct session *session);
 /* Whether another request may be served meanwhile. Limits the room for its reply. */
 bool pendings_may_be_passed(struct session *session);
 /* The memory that they and the replies behind them hold. */

@@ -307,7 +307,7 @@ static enum session_state serve_until_stopped(struct session *session, struct sp
     while (can_go_on(session, *input, &state)) {
         size_t earlier_output = session->output.len;
         if (session->pending && pending_is_ready(session->pending)) {
-            if (pendings_reply(session) == REPLY_MORE) {
+            if (pendings_reply(session) == PENDING_MORE) {
                 return SESSION_YIELDED;
             }
         } else if (session->upload) {
@@ -334,6 +334,10 @@ enum session_state session_serve(struct session *session, struct span *input, un
 {
     session->older_output = session->output.len;
     enum session_state state = serve_until_stopped(session, input, requests);
+    /* It will never be served, and keeping it would hide the client's hanging up. */
+    if (session->pending && session->pending->type->endless) {
+        *input = (struct span){input->bytes + input->len, 0};
+    }
     /* Quiet commands reserve room and then write nothing. */
     if (session->output.len == 0) {
         output_clear(&session->output);

@@ -25,7 +25,7 @@ struct upload {
     uint64_t began_ms;
     uint64_t granted_ms;
     bool discarding;
-    bool hurried;
+    bool is_express;
     char trailer[2];
     struct request request;
     char room[];
@@ -173,11 +173,11 @@ size_t upload_note_input(struct upload *upload, size_t at_hand, bool ended)
     if (ended && at_hand + UNSEEN_INPUT_MAX < missing) {
         discard(upload);
         resume(&upload->resume);
-    } else if ((ended || at_hand >= missing) && !upload->hurried) {
-        upload->hurried = true;
+    } else if ((ended || at_hand >= missing) && !upload->is_express) {
+        upload->is_express = true;
         ticket_hurry(&upload->ticket);
     }
-    return ticket_may_pile_up(&upload->ticket) && !upload->hurried ? missing : 0;
+    return ticket_may_pile_up(&upload->ticket) && !upload->is_express ? missing : 0;
 }
 
 /* ---- Taking bytes ---- */

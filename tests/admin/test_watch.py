@@ -93,3 +93,11 @@ def test_watchers_are_limited_and_give_their_place_back(server, client):
         client.get("a")
         watcher.close()
     wait_until(lambda: client.stats()["log_watchers"] == 0, "the watchers have gone")
+
+
+def test_a_watcher_that_sends_more_and_leaves_frees_its_place(server, client):
+    with server.connect() as watcher:
+        watcher.sendall(b"watch evictions\r\n")
+        assert watcher.recv(4) == b"OK\r\n"
+        watcher.sendall(b"x" * 50_000)
+    wait_until(lambda: client.stats()["log_watchers"] == 0, "the watcher has gone")

@@ -65,6 +65,7 @@ def count_values(client, value):
     return count, line
 
 
+BURST_THEN_DRIP = [500_000] + [10] * 60
 LONG_KEYS = [b"%072d" % n for n in range(100)]
 
 
@@ -178,10 +179,14 @@ def test_uploads_that_share_a_slow_link(start, launcher):
     in_parallel(lambda n: clients[n].set(n, MEGABYTE[:500_000]), range(len(clients)))
 
 
-@pytest.mark.parametrize("count, first_steps", [(30, [15_000] * 20), (40, [500_000] + [10] * 60)])
-def test_a_fast_writer_does_not_wait_for_slow_ones(start, count, first_steps):
+@pytest.mark.parametrize("count, first_steps, secure", [
+    (30, [15_000] * 20, False), (40, BURST_THEN_DRIP, False), (40, BURST_THEN_DRIP, True)])
+def test_a_fast_writer_does_not_wait_for_slow_ones(start, launcher, authority, count, first_steps,
+                                                   secure):
     """The slow ones finish only after it has."""
-    server = start()
+    plain, tls = ((LOOPBACK, launcher.free_port()) for _ in range(2))
+    server = start(*authority.server.server_options(), "-l", "notls:%s:%d,%s:%d" % (*plain, *tls),
+                   address=plain) if secure else start()
     slow = [server.connect() for _ in range(count)]
     sent = dict.fromkeys(slow, 0)
     for number, sock in enumerate(slow):
@@ -197,7 +202,8 @@ def test_a_fast_writer_does_not_wait_for_slow_ones(start, count, first_steps):
     for step in first_steps:
         trickle(step)
     with repeating(lambda: trickle(10)):
-        fast = server.text()
+        fast = connect(tls, authority.context()) if secure else server.text()
+        launcher.enter_context(fast)
         for _ in range(100):
             fast.set("fast", MEGABYTE)
 

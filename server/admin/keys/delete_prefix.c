@@ -34,13 +34,13 @@ static int visit(struct pending *pending, struct worker *worker)
     return (int)cache_owner(thread, deletion->cursor);
 }
 
-static enum reply_state reply(struct pending *pending, struct session *session)
+static enum pending_state reply(struct pending *pending, struct session *session)
 {
     const struct deletion *deletion = deletion_of(pending);
     if (!(deletion->call.request.modifiers & REQUEST_QUIET)) {
         answer_count(session, "DELETED", deletion->removed);
     }
-    return REPLY_DONE;
+    return PENDING_DONE;
 }
 
 static void destroy(struct pending *pending)

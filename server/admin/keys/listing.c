@@ -69,20 +69,20 @@ static bool advance(struct listing *listing)
     return listing->plan.cursor != 0 && listing->plan.lines_wanted > 0;
 }
 
-static enum reply_state reply(struct pending *pending, struct session *session)
+static enum pending_state reply(struct pending *pending, struct session *session)
 {
     struct listing *listing = container_of(pending, struct listing, call.pending);
     listing->wall_step = clock_wall_step(session->worker->context.clock);
     for (uint64_t slice = slice_begin(); advance(listing);) {
         if (output_is_full(&session->output) || !slice_lasts(slice)) {
-            return REPLY_MORE;
+            return PENDING_MORE;
         }
     }
     if (listing->plan.resumable) {
         answer_count(session, "CURSOR", listing->plan.cursor);
     }
     answer_line(session, listing->plan.last_line);
-    return REPLY_DONE;
+    return PENDING_DONE;
 }
 
 static uint64_t occupied_classes(const struct cache *cache)

@@ -98,15 +98,15 @@ static void show(struct census *census, struct session *session, const char *nam
     answer_stat(session, &census->call.request, name, (struct span){value, out - value});
 }
 
-static enum reply_state reply(struct pending *pending, struct session *session)
+static enum pending_state reply(struct pending *pending, struct session *session)
 {
     struct census *census = container_of(pending, struct census, call.pending);
     if (census->call.stage != CALL_THROUGH) {
         if (!pending_call_may_gather(&census->call)) {
-            return REPLY_WAIT;
+            return PENDING_WAIT;
         }
         walk(census);
-        return REPLY_MORE;
+        return PENDING_MORE;
     }
     unsigned rows = prefix_table_sort(&census->table);
     for (unsigned i = 0; i < rows; i++) {
@@ -122,7 +122,7 @@ static enum reply_state reply(struct pending *pending, struct session *session)
     show(census, session, "other_prefixes", NULL, census->other);
     show(census, session, "no_prefix", NULL, census->unprefixed);
     session_answer(session, &census->call.request, OUTCOME_OK);
-    return REPLY_DONE;
+    return PENDING_DONE;
 }
 
 static void destroy(struct pending *pending)

@@ -127,15 +127,15 @@ static void show_connection(const struct roll_call *roll, const struct sighting 
     show_field(roll, sighting->fd, "secs_since_last_cmd", text);
 }
 
-static enum reply_state reply(struct pending *pending, struct session *session)
+static enum pending_state reply(struct pending *pending, struct session *session)
 {
     struct roll_call *roll = roll_of(pending);
     if (!pending_call_has_toured(&roll->call)) {
-        return REPLY_WAIT;
+        return PENDING_WAIT;
     }
     if (roll->sightings.failed) {
         session_answer(session, &roll->call.request, OUTCOME_NO_MEMORY);
-        return REPLY_DONE;
+        return PENDING_DONE;
     }
     const struct listeners *listeners = admin_of(roll->bookmarks)->acceptor->listeners;
     for (size_t i = 0; i < listeners->count && !roll->listeners_shown; i++) {
@@ -148,11 +148,11 @@ static enum reply_state reply(struct pending *pending, struct session *session)
         output_read(&roll->sightings, &sighting, sizeof sighting);
         show_connection(roll, &sighting);
         if (output_is_full(&session->output) || !slice_lasts(slice)) {
-            return REPLY_MORE;
+            return PENDING_MORE;
         }
     }
     session_answer(session, &roll->call.request, OUTCOME_OK);
-    return REPLY_DONE;
+    return PENDING_DONE;
 }
 
 static void destroy(struct pending *pending)

@@ -110,18 +110,18 @@ static char *put_row(char *out, const struct prefix_row *row)
 }
 
 /* The binary dialect carries the whole text as one statistic, so it is built in one piece. */
-static enum reply_state reply(struct pending *pending, struct session *session)
+static enum pending_state reply(struct pending *pending, struct session *session)
 {
     struct pending_call *call = &dump_of(pending)->call;
     if (!pending_call_has_toured(call)) {
-        return REPLY_WAIT;
+        return PENDING_WAIT;
     }
     struct prefix_table *sums = &dump_of(pending)->sums;
     unsigned rows = prefix_table_sort(sums);
     char *text = malloc(3 * sums->row_bytes + rows * LINE_OVERHEAD + sizeof "END\r\n");
     if (!text) {
         session_answer(session, &call->request, OUTCOME_NO_MEMORY);
-        return REPLY_DONE;
+        return PENDING_DONE;
     }
     char *out = text;
     for (unsigned i = 0; i < rows; i++) {
@@ -135,7 +135,7 @@ static enum reply_state reply(struct pending *pending, struct session *session)
     }
     free(text);
     session_answer(session, &call->request, OUTCOME_OK);
-    return REPLY_DONE;
+    return PENDING_DONE;
 }
 
 static void destroy(struct pending *pending)

@@ -161,17 +161,17 @@ static void show_hottest(struct survey *survey, struct session *session, enum ho
     }
 }
 
-static enum reply_state reply(struct pending *pending, struct session *session)
+static enum pending_state reply(struct pending *pending, struct session *session)
 {
     struct survey *survey = container_of(pending, struct survey, call.pending);
     if (!pending_call_has_toured(&survey->call)) {
-        return REPLY_WAIT;
+        return PENDING_WAIT;
     }
     for (unsigned measure = 0; measure < HOT_MEASURE_COUNT; measure++) {
         show_hottest(survey, session, measure);
     }
     session_answer(session, &survey->call.request, OUTCOME_OK);
-    return REPLY_DONE;
+    return PENDING_DONE;
 }
 
 static struct verdict take_survey(const struct call *call)

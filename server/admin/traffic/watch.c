@@ -104,7 +104,7 @@ static void hear_alarm(struct alarm *alarm)
     pending_wake(&watcher->call.pending);
 }
 
-static enum reply_state pass_on(struct pending *pending, struct session *session)
+static enum pending_state pass_on(struct pending *pending, struct session *session)
 {
     struct watcher *watcher = container_of(pending, struct watcher, call.pending);
     struct output *lines = &watcher->lines;
@@ -126,7 +126,7 @@ static enum reply_state pass_on(struct pending *pending, struct session *session
     }
     session->output.failed |= lines->failed;
     pthread_mutex_unlock(&watcher->hub->lock);
-    return drained ? REPLY_WAIT : REPLY_MORE;
+    return drained ? PENDING_WAIT : PENDING_MORE;
 }
 
 static void leave(struct pending *pending)

@@ -17,13 +17,14 @@ void exchange_begin(struct exchange *exchange, struct lane *lane, const union ro
                     uint16_t request_id, struct span payload)
 {
     struct session *session = &exchange->session;
-    session_init(session, lane->service->worker, &exchange->driver, lane->watch.fd, lane->protocol);
+    session_init(session, lane->service->worker, &exchange->driver, lane->source.fd,
+                 lane->protocol);
     session->datagram = true;
     exchange->lane = lane;
     exchange->route = *route;
     exchange->input = payload;
     exchange->header = (struct udp_header){.request_id = request_id};
-    exchange->allowance = REPLY_BYTES_MAX;
+    exchange->bytes_left = REPLY_BYTES_MAX;
 }
 
 /* Replaces the reply with an error, and leaves any further commands unserved. */
@@ -42,7 +43,7 @@ static void refuse_reply(struct exchange *exchange)
         output_append(&session->output, error, sizeof error - 1);
     }
     session->ended = true;
-    exchange->allowance = session->output.len;
+    exchange->bytes_left = session->output.len;
     counter_add(&exchange->lane->service->counters.udp_replies_too_large, 1);
 }
 
@@ -64,7 +65,7 @@ static bool queue_datagram(struct exchange *exchange)
     output_read(output, udp_put_header(out, *header), len);
     lane->type->commit(lane, &exchange->route, UDP_HEADER_LEN + len);
 
-    exchange->allowance -= len;
+    exchange->bytes_left -= len;
     if (++header->sequence == header->total) {
         header->total = 0;
     }
@@ -97,7 +98,7 @@ enum exchange_state exchange_advance(struct exchange *exchange)
         }
         /* The first datagram gives the total, so none leaves until the reply is whole. */
         if (session->output.len > 0 && !session->pending) {
-            if (session->output.len > exchange->allowance) {
+            if (session->output.len > exchange->bytes_left) {
                 refuse_reply(exchange);
             } else if (!queue_datagram(exchange)) {
                 return EXCHANGE_BLOCKED;

@@ -16,7 +16,7 @@ struct exchange {
     union route route;
     struct span input;        /* not yet parsed */
     struct udp_header header; /* of the next datagram; `total` is 0 between messages */
-    size_t allowance;         /* reply bytes that it may still cause */
+    size_t bytes_left;        /* reply bytes that it may still cause */
 
     /* For parking. */
     struct job driver;

@@ -24,7 +24,7 @@ union route {
 
 struct lane {
     const struct lane_type *type;
-    struct fd_watch watch;
+    struct event_source source;
     struct datagram_service *service;
     enum protocol_choice protocol;
     struct lane *next;

@@ -152,7 +152,9 @@ static void answer(struct lane *lane, const union route *route, struct span data
     exchange_begin(exchange, lane, route, request_id, payload);
     enum exchange_state state = exchange_advance(exchange);
     service->spare = state == EXCHANGE_DONE ? exchange : NULL;
-    if (state != EXCHANGE_DONE) {
+    if (state == EXCHANGE_DONE) {
+        job_cancel(&exchange->driver); /* a pending request may have woken it on the way */
+    } else {
         park(service, exchange, state);
     }
 }
@@ -204,7 +206,7 @@ bool service_start(struct datagram_service *service, struct worker *worker)
     for (struct lane *lane = service->lanes; lane; lane = lane->next) {
         /* What came while the cache was loading is long given up, and may be out of date. */
         lane->type->discard(lane);
-        if (!loop_watch(&worker->loop, &lane->watch)) {
+        if (!loop_add_source(&worker->loop, &lane->source)) {
             return false;
         }
     }

@@ -60,13 +60,13 @@ static void receive(struct epoll_socket *self)
     connection_schedule(connection);
 }
 
-static void serve_events(struct fd_watch *watch)
+static void serve_events(struct event_source *source)
 {
     const uint32_t ended = EPOLLRDHUP | EPOLLHUP | EPOLLERR;
-    struct epoll_socket *self = container_of(watch, struct epoll_socket, socket.watch);
-    self->hung_up |= (watch->events & ended) != 0;
-    self->readable |= (watch->events & (EPOLLIN | ended)) != 0;
-    self->socket.connection.carrier_full &= !(watch->events & (EPOLLOUT | EPOLLHUP | EPOLLERR));
+    struct epoll_socket *self = container_of(source, struct epoll_socket, socket.source);
+    self->hung_up |= (source->events & ended) != 0;
+    self->readable |= (source->events & (EPOLLIN | ended)) != 0;
+    self->socket.connection.carrier_full &= !(source->events & (EPOLLOUT | EPOLLHUP | EPOLLERR));
     receive(self);
     connection_schedule(&self->socket.connection);
 }
@@ -78,7 +78,7 @@ static void update(struct connection *connection)
     /* Only once it is needed: a UNIX socket reports room every time its peer reads. */
     if (connection->carrier_full && !self->watching_output) {
         self->watching_output = true;
-        if (!epoll_control(carrier_of(connection)->backend, EPOLL_CTL_MOD, &self->socket.watch,
+        if (!epoll_control(carrier_of(connection)->backend, EPOLL_CTL_MOD, &self->socket.source,
                            input_events | EPOLLOUT)) {
             connection_close(connection, CLOSE_NO_MEMORY);
         }
@@ -109,10 +109,10 @@ static bool adopt(struct socket_carrier *sockets, struct origin origin)
     if (!self) {
         return false;
     }
-    *self = (struct epoll_socket){.socket.watch = {.fd = origin.id, .ready = serve_events}};
+    *self = (struct epoll_socket){.socket.source = {.fd = origin.id, .ready = serve_events}};
     struct connection *connection = &self->socket.connection;
     connection_open(connection, &sockets->carrier, origin);
-    if (!epoll_control(carrier_of(connection)->backend, EPOLL_CTL_ADD, &self->socket.watch,
+    if (!epoll_control(carrier_of(connection)->backend, EPOLL_CTL_ADD, &self->socket.source,
                        input_events)) {
         connection_close(connection, CLOSE_NO_MEMORY);
     }

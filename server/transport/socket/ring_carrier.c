@@ -137,7 +137,7 @@ static void start_receive(struct ring_socket *self)
     self->room = room.iov_base;
     self->receive_limited = false;
     if (room.iov_len > 0) {
-        io_uring_prep_recv(sqe, self->socket.watch.fd, room.iov_base, room.iov_len, 0);
+        io_uring_prep_recv(sqe, self->socket.source.fd, room.iov_base, room.iov_len, 0);
     } else {
         select_buffer(self, sqe);
     }
@@ -270,7 +270,7 @@ static void start_send(struct ring_socket *self)
 static void wait_for_room(struct ring_socket *self)
 {
     struct io_uring_sqe *sqe = ring_next_sqe(carrier_of(self)->ring);
-    io_uring_prep_poll_add(sqe, self->socket.watch.fd, POLLOUT);
+    io_uring_prep_poll_add(sqe, self->socket.source.fd, POLLOUT);
     self->sent.done = complete_wait_for_room;
     self->send = &self->sent;
     ring_complete_with(sqe, self->send);
@@ -316,7 +316,7 @@ static bool adopt(struct socket_carrier *sockets, struct origin origin)
     if (!self) {
         return false;
     }
-    *self = (struct ring_socket){.socket.watch.fd = origin.id, .received = {complete_receive}};
+    *self = (struct ring_socket){.socket.source.fd = origin.id, .received = {complete_receive}};
     list_init(&self->in_parked);
     list_init(&self->in_unrationed);
     connection_open(&self->socket.connection, &sockets->carrier, origin);

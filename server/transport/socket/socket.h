@@ -5,7 +5,7 @@
 
 struct socket_connection {
     struct connection connection;
-    struct fd_watch watch; /* its fd is the socket */
+    struct event_source source; /* its fd is the socket */
 };
 
 /* One worker's. Only its thread may call these, while its loop runs. */
@@ -23,7 +23,7 @@ struct socket_carrier *epoll_carrier_create(struct streams *streams);
 
 static inline int socket_of(const struct connection *connection)
 {
-    return container_of(connection, struct socket_connection, connection)->watch.fd;
+    return container_of(connection, struct socket_connection, connection)->source.fd;
 }
 
 /* These are as in `struct carrier_type`. */

@@ -349,6 +349,7 @@ void connection_review(struct connection *connection)
         connection_close(connection, CLOSE_ERROR);
     } else if (upload_waits(connection)) {
         size_t at_hand = backlog_len(&connection->backlog) + input.len;
+        at_hand += connection->cipher && connection->cipher->unfinished ? CIPHER_RECORD_MAX : 0;
         size_t wanted = upload_note_input(connection->session.upload, at_hand, input.ended);
         if (wanted > 0) {
             connection->carrier->type->let_pile_up(connection, wanted);

@@ -73,7 +73,7 @@ static bool flush(struct lane *lane)
     struct socket_lane *self = socket_lane_of(lane);
     while (self->sent < self->queued) {
         int count =
-            sendmmsg(lane->watch.fd, &self->messages[self->sent], self->queued - self->sent, 0);
+            sendmmsg(lane->source.fd, &self->messages[self->sent], self->queued - self->sent, 0);
         if (count > 0) {
             self->sent += count;
         } else if (errno == EAGAIN) {
@@ -138,12 +138,12 @@ static void take_slot(const struct socket_lane *self, struct inbox *inbox, unsig
     prepare_slot(inbox, slot);
 }
 
-static void receive(struct fd_watch *watch)
+static void receive(struct event_source *source)
 {
-    struct socket_lane *self = container_of(watch, struct socket_lane, lane.watch);
+    struct socket_lane *self = container_of(source, struct socket_lane, lane.source);
     struct inbox *inbox = self->lane.service->inbox;
     for (unsigned i = 0; i < RECEIVE_BATCHES_PER_TURN; i++) {
-        int count = recvmmsg(watch->fd, inbox->messages, RECEIVE_BATCH, 0, NULL);
+        int count = recvmmsg(source->fd, inbox->messages, RECEIVE_BATCH, 0, NULL);
         if (count <= 0) {
             return;
         }
@@ -160,7 +160,7 @@ static void receive(struct fd_watch *watch)
 
 static void discard(struct lane *lane)
 {
-    for (unsigned i = 0; i < DISCARDS_MAX && recv(lane->watch.fd, NULL, 0, 0) >= 0; i++) {
+    for (unsigned i = 0; i < DISCARDS_MAX && recv(lane->source.fd, NULL, 0, 0) >= 0; i++) {
     }
 }
 
@@ -168,7 +168,7 @@ static void discard(struct lane *lane)
 
 static void close_lane(struct lane *lane)
 {
-    close(lane->watch.fd);
+    close(lane->source.fd);
     free(socket_lane_of(lane));
 }
 

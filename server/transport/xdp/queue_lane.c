@@ -71,7 +71,7 @@ static void reclaim_sent(struct queue_lane *self)
 static bool ask_to_send(struct queue_lane *self)
 {
     if (!xsk_ring_prod__needs_wakeup(&self->to_send) ||
-        sendto(self->lane.watch.fd, NULL, 0, MSG_DONTWAIT, NULL, 0) == 0) {
+        sendto(self->lane.source.fd, NULL, 0, MSG_DONTWAIT, NULL, 0) == 0) {
         return true;
     }
     if (errno == EBUSY) {
@@ -157,13 +157,13 @@ static void return_frames(struct queue_lane *self, uint32_t count)
 {
     xsk_ring_prod__submit(&self->to_fill, count);
     if (xsk_ring_prod__needs_wakeup(&self->to_fill)) {
-        recv(self->lane.watch.fd, NULL, 0, MSG_DONTWAIT); /* the driver had run out of frames */
+        recv(self->lane.source.fd, NULL, 0, MSG_DONTWAIT); /* the driver had run out of frames */
     }
 }
 
-static void receive(struct fd_watch *watch)
+static void receive(struct event_source *source)
 {
-    struct queue_lane *self = container_of(watch, struct queue_lane, lane.watch);
+    struct queue_lane *self = container_of(source, struct queue_lane, lane.source);
     struct span frames[DATAGRAMS_MAX];
     uint32_t count = take_frames(self, frames);
     struct datagram datagrams[DATAGRAMS_MAX];
@@ -256,7 +256,7 @@ struct lane *queue_lane_open(const struct interface *interface, unsigned queue)
     hand_out_frames(self);
     self->lane = (struct lane){
         .type = &queue_lane_type,
-        .watch = {.fd = xsk_socket__fd(self->socket), .ready = receive},
+        .source = {.fd = xsk_socket__fd(self->socket), .ready = receive},
         .protocol = interface->protocol,
     };
     return &self->lane;

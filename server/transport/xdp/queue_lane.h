@@ -4,5 +4,5 @@
 #include "server/transport/datagram/service.h"
 #include "server/transport/xdp/interface.h"
 
-/* The lane's socket is its `watch.fd`. On failure returns NULL, and errno has the cause. */
+/* The lane's socket is its `source.fd`. On failure returns NULL, and errno has the cause. */
 struct lane *queue_lane_open(const struct interface *interface, unsigned queue);

@@ -82,7 +82,7 @@ static bool open_queue(struct xdp *xdp, const struct interface *interface,
         return report_failure(interface, "open an AF_XDP socket");
     }
     service_add_lane(service, lane);
-    int fd = xdp->sockets[xdp->queue_count++] = lane->watch.fd;
+    int fd = xdp->sockets[xdp->queue_count++] = lane->source.fd;
     return bpf_map__update_elem(sockets, &queue, sizeof queue, &fd, sizeof fd, BPF_ANY) == 0 ||
            report_failure(interface, "give the XDP program its socket");
 }
