@@ -45,7 +45,7 @@ def tidy(report: Report) -> None:
     flags = ASAN.compile_commands()
     for source in sources("*.bpf.c"):
         flags[source] = ["-target", "bpf", "-O2", f"-I{ROOT}", *SYSTEM_HEADERS]
-    flags[ROOT / "server/transport/xdp/absent.c"] = flags[ROOT / "server/app/main.c"]
+    flags[ROOT / "server/transport/bypass/absent.c"] = flags[ROOT / "server/app/main.c"]
     flags[ROOT / "server/base/allocator.c"] += ["-URINGCACHE_JEMALLOC", "-DRINGCACHE_JEMALLOC"]
     flags[ROOT / ".ci/qemu_exec.c"] = ['-DQEMU="qemu"']
     unbuilt = [str(source) for source in sources("*.c") if source not in flags]

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum {
@@ -24,3 +25,14 @@ static inline void counter_add(counter *number, int64_t delta)
 {
     counter_set(number, counter_read(number) + delta);
 }
+
+static inline void counters_add(counter *sums, const counter *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        counter_add(&sums[i], counter_read(&numbers[i]));
+    }
+}
+
+/* For two structs of one type that holds only counters. */
+#define COUNTERS_ADD(sums, numbers) \
+    counters_add((counter *)&(sums), (const counter *)&(numbers), sizeof(sums) / (sizeof(counter)))

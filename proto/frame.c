@@ -12,6 +12,7 @@ enum {
     IPV4_HEADER_WORDS = sizeof(struct iphdr) / 4,
     IPV6_VERSION = 6,
     IPV6_VERSION_SHIFT = 28,
+    IPV6_CLASS_SHIFT = 20,
     MAC_GROUP_BIT = 1,
 };
 
@@ -41,15 +42,13 @@ static uint16_t checksum_of(uint64_t sum)
     return ~sum;
 }
 
-static uint16_t udp_checksum(const struct frame_route *route, const struct udphdr *udp,
-                             struct span datagram)
+uint16_t frame_checksum(const struct frame_route *route, uint8_t protocol, struct span payload)
 {
     /* The unused part of an IPv4 address is zero, and adds nothing. */
     uint64_t pseudo_header = sum_bytes(route->client.ip, sizeof route->client.ip) +
                              sum_bytes(route->server.ip, sizeof route->server.ip) +
-                             htons(IPPROTO_UDP) + udp->len;
-    return checksum_of(pseudo_header + sum_bytes(udp, sizeof *udp) +
-                       sum_bytes(datagram.bytes, datagram.len));
+                             htons(protocol) + htons(payload.len);
+    return checksum_of(pseudo_header + sum_bytes(payload.bytes, payload.len));
 }
 
 /* ---- Requests ---- */
@@ -75,67 +74,76 @@ static bool trim(struct span *rest, size_t len)
     return true;
 }
 
-static enum frame_verdict parse_ipv4(struct span *rest, struct frame_route *route)
+static enum frame_verdict parse_ipv4(struct span *rest, struct packet *packet)
 {
     struct iphdr ip;
     if (!take_header(rest, &ip, sizeof ip) || ip.version != IPVERSION ||
-        ip.ihl != IPV4_HEADER_WORDS || ip.protocol != IPPROTO_UDP ||
-        (ip.frag_off & htons(IP_MF | IP_OFFMASK)) || ntohs(ip.tot_len) < sizeof ip ||
-        !trim(rest, ntohs(ip.tot_len) - sizeof ip)) {
+        ip.ihl != IPV4_HEADER_WORDS || (ip.frag_off & htons(IP_MF | IP_OFFMASK)) ||
+        ntohs(ip.tot_len) < sizeof ip || !trim(rest, ntohs(ip.tot_len) - sizeof ip)) {
         return FRAME_MALFORMED;
     }
-    memcpy(route->client.ip, &ip.saddr, IPV4_ADDRESS_LEN);
-    memcpy(route->server.ip, &ip.daddr, IPV4_ADDRESS_LEN);
+    packet->protocol = ip.protocol;
+    packet->uses_ecn = ip.tos & IPTOS_ECN_MASK;
+    memcpy(packet->route.client.ip, &ip.saddr, IPV4_ADDRESS_LEN);
+    memcpy(packet->route.server.ip, &ip.daddr, IPV4_ADDRESS_LEN);
     return checksum_of(sum_bytes(&ip, sizeof ip)) == 0 ? FRAME_VALID : FRAME_BAD_CHECKSUM;
 }
 
-static enum frame_verdict parse_ipv6(struct span *rest, struct frame_route *route)
+static enum frame_verdict parse_ipv6(struct span *rest, struct packet *packet)
 {
     struct ip6_hdr ip;
     if (!take_header(rest, &ip, sizeof ip) ||
-        ntohl(ip.ip6_flow) >> IPV6_VERSION_SHIFT != IPV6_VERSION || ip.ip6_nxt != IPPROTO_UDP ||
+        ntohl(ip.ip6_flow) >> IPV6_VERSION_SHIFT != IPV6_VERSION ||
         !trim(rest, ntohs(ip.ip6_plen))) {
         return FRAME_MALFORMED;
     }
-    route->ipv6 = true;
-    memcpy(route->client.ip, &ip.ip6_src, sizeof ip.ip6_src);
-    memcpy(route->server.ip, &ip.ip6_dst, sizeof ip.ip6_dst);
+    packet->protocol = ip.ip6_nxt;
+    packet->uses_ecn = ntohl(ip.ip6_flow) >> IPV6_CLASS_SHIFT & IPTOS_ECN_MASK;
+    packet->route.ipv6 = true;
+    memcpy(packet->route.client.ip, &ip.ip6_src, sizeof ip.ip6_src);
+    memcpy(packet->route.server.ip, &ip.ip6_dst, sizeof ip.ip6_dst);
     return FRAME_VALID;
 }
 
-static enum frame_verdict parse_udp(struct span *rest, struct frame_route *route)
-{
-    struct udphdr udp;
-    if (!take_header(rest, &udp, sizeof udp) || udp.source == 0 || ntohs(udp.len) < sizeof udp ||
-        !trim(rest, ntohs(udp.len) - sizeof udp)) {
-        return FRAME_MALFORMED;
-    }
-    route->client.port = udp.source;
-    route->server.port = udp.dest;
-    /* Zero means that the sender computed none, which only IPv4 allows. */
-    bool intact = udp.check == 0 ? !route->ipv6 : udp_checksum(route, &udp, *rest) == 0;
-    return intact ? FRAME_VALID : FRAME_BAD_CHECKSUM;
-}
-
-enum frame_verdict frame_parse(struct span frame, struct frame_route *route, struct span *datagram)
+enum frame_verdict frame_parse(struct span frame, struct packet *packet)
 {
     struct ether_header ether;
     /* A reply to a group address would reach every station on the link. */
     if (!take_header(&frame, &ether, sizeof ether) || (ether.ether_shost[0] & MAC_GROUP_BIT)) {
         return FRAME_MALFORMED;
     }
-    *route = (struct frame_route){0};
-    memcpy(route->client.mac, ether.ether_shost, FRAME_MAC_LEN);
-    memcpy(route->server.mac, ether.ether_dhost, FRAME_MAC_LEN);
+    packet->route = (struct frame_route){0};
+    memcpy(packet->route.client.mac, ether.ether_shost, FRAME_MAC_LEN);
+    memcpy(packet->route.server.mac, ether.ether_dhost, FRAME_MAC_LEN);
 
+    struct span rest = frame;
     enum frame_verdict verdict = FRAME_MALFORMED;
     if (ether.ether_type == htons(ETHERTYPE_IP)) {
-        verdict = parse_ipv4(&frame, route);
+        verdict = parse_ipv4(&rest, packet);
     } else if (ether.ether_type == htons(ETHERTYPE_IPV6)) {
-        verdict = parse_ipv6(&frame, route);
+        verdict = parse_ipv6(&rest, packet);
     }
-    *datagram = frame;
-    return verdict == FRAME_VALID ? parse_udp(datagram, route) : verdict;
+    packet->whole = (struct span){frame.bytes, rest.bytes + rest.len - frame.bytes};
+    packet->payload = rest;
+    return verdict;
+}
+
+enum frame_verdict frame_parse_udp(struct packet *packet, struct span *datagram)
+{
+    struct udphdr udp;
+    *datagram = packet->payload;
+    if (packet->protocol != IPPROTO_UDP || !take_header(datagram, &udp, sizeof udp) ||
+        udp.source == 0 || ntohs(udp.len) < sizeof udp ||
+        !trim(datagram, ntohs(udp.len) - sizeof udp)) {
+        return FRAME_MALFORMED;
+    }
+    struct frame_route *route = &packet->route;
+    route->client.port = udp.source;
+    route->server.port = udp.dest;
+    /* Zero means that the sender computed none, which only IPv4 allows. */
+    struct span whole = {packet->payload.bytes, ntohs(udp.len)};
+    bool intact = udp.check == 0 ? !route->ipv6 : frame_checksum(route, IPPROTO_UDP, whole) == 0;
+    return intact ? FRAME_VALID : FRAME_BAD_CHECKSUM;
 }
 
 /* ---- Replies ---- */
@@ -145,7 +153,8 @@ static char *prepend(char *start, const void *header, size_t len)
     return memcpy(start - len, header, len);
 }
 
-static char *prepend_ipv4(char *start, size_t len, const struct frame_route *route)
+static char *prepend_ipv4(char *start, size_t len, uint8_t protocol,
+                          const struct frame_route *route)
 {
     struct iphdr ip = {
         .version = IPVERSION,
@@ -153,7 +162,7 @@ static char *prepend_ipv4(char *start, size_t len, const struct frame_route *rou
         .tot_len = htons(sizeof ip + len),
         .frag_off = htons(IP_DF), /* so it needs no id of its own (RFC 6864) */
         .ttl = HOP_LIMIT,
-        .protocol = IPPROTO_UDP,
+        .protocol = protocol,
     };
     memcpy(&ip.saddr, route->server.ip, IPV4_ADDRESS_LEN);
     memcpy(&ip.daddr, route->client.ip, IPV4_ADDRESS_LEN);
@@ -161,35 +170,38 @@ static char *prepend_ipv4(char *start, size_t len, const struct frame_route *rou
     return prepend(start, &ip, sizeof ip);
 }
 
-static char *prepend_ipv6(char *start, size_t len, const struct frame_route *route)
+static char *prepend_ipv6(char *start, size_t len, uint8_t protocol,
+                          const struct frame_route *route)
 {
     struct ip6_hdr ip;
     ip.ip6_flow = htonl(IPV6_VERSION << IPV6_VERSION_SHIFT);
     ip.ip6_plen = htons(len);
-    ip.ip6_nxt = IPPROTO_UDP;
+    ip.ip6_nxt = protocol;
     ip.ip6_hlim = HOP_LIMIT;
     memcpy(&ip.ip6_src, route->server.ip, sizeof ip.ip6_src);
     memcpy(&ip.ip6_dst, route->client.ip, sizeof ip.ip6_dst);
     return prepend(start, &ip, sizeof ip);
 }
 
-struct span frame_wrap_reply(char *datagram, size_t len, const struct frame_route *route)
+struct span frame_wrap(char *start, size_t len, uint8_t protocol, const struct frame_route *route)
 {
-    size_t udp_len = sizeof(struct udphdr) + len;
-    struct udphdr udp = {
-        .source = route->server.port,
-        .dest = route->client.port,
-        .len = htons(udp_len),
-    };
-    uint16_t checksum = udp_checksum(route, &udp, (struct span){datagram, len});
-    udp.check = checksum == 0 ? UINT16_MAX : checksum;
-    char *start = prepend(datagram, &udp, sizeof udp);
-
-    start = route->ipv6 ? prepend_ipv6(start, udp_len, route) : prepend_ipv4(start, udp_len, route);
-
+    char *first = route->ipv6 ? prepend_ipv6(start, len, protocol, route)
+                              : prepend_ipv4(start, len, protocol, route);
     struct ether_header ether = {.ether_type = htons(route->ipv6 ? ETHERTYPE_IPV6 : ETHERTYPE_IP)};
     memcpy(ether.ether_dhost, route->client.mac, FRAME_MAC_LEN);
     memcpy(ether.ether_shost, route->server.mac, FRAME_MAC_LEN);
-    start = prepend(start, &ether, sizeof ether);
-    return (struct span){start, datagram + len - start};
+    first = prepend(first, &ether, sizeof ether);
+    return (struct span){first, start + len - first};
+}
+
+struct span frame_wrap_udp(char *start, size_t len, const struct frame_route *route)
+{
+    struct udphdr udp = {.source = route->server.port, .dest = route->client.port};
+    len += sizeof udp;
+    udp.len = htons(len);
+    start = prepend(start, &udp, sizeof udp);
+    uint16_t checksum = frame_checksum(route, IPPROTO_UDP, (struct span){start, len});
+    checksum = checksum == 0 ? UINT16_MAX : checksum;
+    memcpy(start + offsetof(struct udphdr, check), &checksum, sizeof checksum);
+    return frame_wrap(start, len, IPPROTO_UDP, route);
 }

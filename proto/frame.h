@@ -1,6 +1,6 @@
 /*
- * A UDP datagram in an Ethernet frame, for the path on which the kernel does none of this: IPv4
- * without options or IPv6 without extension headers, untagged and unfragmented.
+ * IP packets in Ethernet frames, for the path on which the kernel does none of this: IPv4 without
+ * options or IPv6 without extension headers, untagged and unfragmented.
  */
 #pragma once
 
@@ -8,12 +8,14 @@
 
 enum {
     FRAME_MAC_LEN = 6,
-    FRAME_HEADERS_MAX = 14 + 40 + 8, /* Ethernet, IPv6 and UDP */
+    FRAME_ETHER_LEN = 14,
+    FRAME_IP_HEADERS_MAX = FRAME_ETHER_LEN + 40,
+    FRAME_UDP_HEADERS_MAX = FRAME_IP_HEADERS_MAX + 8,
 };
 
 /* All in network byte order. */
 struct frame_end {
-    uint8_t ip[16]; /* IPv4 takes the first four */
+    uint8_t ip[16]; /* IPv4 takes the first four, and leaves the others 0 */
     uint8_t mac[FRAME_MAC_LEN];
     uint16_t port;
 };
@@ -30,11 +32,25 @@ enum frame_verdict {
     FRAME_BAD_CHECKSUM,
 };
 
-/* Checks every length and checksum. `datagram` is what follows the UDP header, less any padding. */
-enum frame_verdict frame_parse(struct span frame, struct frame_route *route, struct span *datagram);
+/* An IP packet that has arrived. Its ports are known once its payload is parsed. */
+struct packet {
+    struct frame_route route;
+    uint8_t protocol;
+    bool uses_ecn;
+    struct span whole;   /* from the IP header on, less any padding */
+    struct span payload; /* what follows that header */
+};
+
+/* These check every length and checksum of their layer. */
+enum frame_verdict frame_parse(struct span frame, struct packet *packet);
+enum frame_verdict frame_parse_udp(struct packet *packet, struct span *datagram);
 
 /*
- * Makes a frame from server to client of the `len` bytes at `datagram`, by writing up to
- * FRAME_HEADERS_MAX bytes before them.
+ * These make a frame from server to client of the `len` bytes at `start`, by writing headers before
+ * them: up to FRAME_IP_HEADERS_MAX bytes, and FRAME_UDP_HEADERS_MAX.
  */
-struct span frame_wrap_reply(char *datagram, size_t len, const struct frame_route *route);
+struct span frame_wrap(char *start, size_t len, uint8_t protocol, const struct frame_route *route);
+struct span frame_wrap_udp(char *start, size_t len, const struct frame_route *route);
+
+/* For a UDP or TCP header with its data, in either direction: 0 if it holds the right checksum. */
+uint16_t frame_checksum(const struct frame_route *route, uint8_t protocol, struct span payload);

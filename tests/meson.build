@@ -11,6 +11,7 @@ if get_option('fuzzers')
   subdir('fuzz')
 endif
 subdir('datagram')
+subdir('flow')
 if get_option('test_hooks')
   subdir('limits')
 endif

@@ -11,7 +11,8 @@ struct admin {
     /* What it reports on and controls. Fill these in, and zero the rest. */
     struct commons commons;
     const struct acceptor *acceptor;
-    const struct udp *udp; /* NULL without UDP */
+    const struct udp *udp;       /* NULL without UDP */
+    const struct bypass *bypass; /* NULL without --xdp */
     const struct backend_type *backend;
 
     /* What one subject tells another, from any thread. All relaxed. */

@@ -12,8 +12,7 @@
 #include "server/base/fault.h"
 #include "server/base/log.h"
 #include "server/memory/plan.h"
-#include "server/transport/socket/acceptor.h"
-#include "server/transport/udp/udp.h"
+#include "server/transport/bypass/bypass.h"
 
 static sigset_t stop_signals(void)
 {
@@ -101,6 +100,7 @@ static bool run_cache(struct server *server, int signal_fd)
 static void close_doors(struct server *server)
 {
     udp_close(server->udp);
+    bypass_close(server->bypass);
     listeners_close(&server->listeners);
 }
 
@@ -110,11 +110,15 @@ static bool open_doors(struct server *server)
     if (!credentials_load(server) || !listeners_open(server->config, &server->listeners)) {
         return false;
     }
-    if (!udp_open(&server->udp, server->config, &server->listeners)) {
-        close_doors(server);
-        return false;
+    bool opened = udp_open(&server->udp, server->config, &server->listeners);
+    if (opened && server->config->xdp_interface) {
+        server->bypass = bypass_open(server->config, &server->listeners, server->udp);
+        opened = server->bypass != NULL;
     }
-    return true;
+    if (!opened) {
+        close_doors(server);
+    }
+    return opened;
 }
 
 static int run(const struct config *config)
@@ -127,8 +131,8 @@ static int run(const struct config *config)
     struct server server = {.config = config};
     bool succeeded = open_doors(&server);
     if (succeeded) {
-        succeeded = process_drop_privileges(config) && credentials_check_access(config) &&
-                    run_cache(&server, signal_fd);
+        succeeded = process_drop_privileges(config, &server.listeners) &&
+                    credentials_check_access(config) && run_cache(&server, signal_fd);
         close_doors(&server);
         server_destroy(&server);
         process_finish(config);

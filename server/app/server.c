@@ -75,8 +75,10 @@ static bool register_features(struct server *server, const struct commons *commo
     if (server->realm) {
         login_realm_register(server->realm, &server->hooks);
     }
-    server->admin =
-        (struct admin){.commons = *commons, .acceptor = &server->acceptor, .udp = server->udp};
+    server->admin = (struct admin){.commons = *commons,
+                                   .acceptor = &server->acceptor,
+                                   .udp = server->udp,
+                                   .bypass = server->bypass};
     bool registered = admin_init(&server->admin);
     for (size_t i = 0; registered && i < sizeof subjects / sizeof subjects[0]; i++) {
         registered = admin_register(&server->admin, subjects[i]) != NULL;

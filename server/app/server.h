@@ -9,6 +9,7 @@ struct server {
     /* These may need root, and so come first. */
     struct listeners listeners;
     struct udp *udp;           /* NULL without UDP */
+    struct bypass *bypass;     /* NULL without --xdp */
     struct tls_context *tls;   /* NULL without -Z */
     struct login_realm *realm; /* NULL if no login is needed */
 

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "server/base/log.h"
-#include "server/transport/udp/udp.h"
+#include "server/transport/bypass/bypass.h"
 
 struct worker_thread {
     struct threads *threads;
@@ -70,14 +70,22 @@ static const char *set_up(struct server *server, unsigned index)
     if (!server->acceptor.carriers[index]) {
         return "malloc";
     }
-    return !server->udp || service_start(&server->udp->services[index], worker) ? NULL
-                                                                                : "serving UDP";
+    if (server->udp && !service_start(&server->udp->services[index], worker)) {
+        return "serving UDP";
+    }
+    return !server->bypass ||
+                   bypass_start(server->bypass, streams, server->acceptor.carriers[index])
+               ? NULL
+               : "serving AF_XDP";
 }
 
 static void tear_down(struct server *server, unsigned index)
 {
     if (server->udp) {
         service_stop(&server->udp->services[index]);
+    }
+    if (server->bypass) {
+        bypass_stop(server->bypass, index);
     }
     loop_stop(&server->workers[index].loop);
     struct socket_carrier **carrier = &server->acceptor.carriers[index];

@@ -26,6 +26,11 @@ bool fault_configure(const char *settings)
     return known;
 }
 
+bool fault_is_on(enum fault fault)
+{
+    return atomic_load_explicit(&periods[fault], memory_order_relaxed) > 0;
+}
+
 bool fault_strikes(enum fault fault)
 {
     static _Thread_local unsigned seed = 1;

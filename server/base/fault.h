@@ -14,6 +14,7 @@
     X(FALSE_ROOM, "false_room") /* a socket claims room that it lacks, as under tcp_mem */ \
     X(PAUSE, "pause")           /* a worker sleeps while it holds a partition */           \
     X(LATE_REPLY, "late_reply") /* a reply is pending, and later requests run meanwhile */ \
+    X(HAND_BACK, "hand_back")   /* a segment sends its flow back to the kernel */          \
     X(TINY_RING, "tiny_ring")   /* at start-up: two buffers, and queues that overflow */   \
     X(OLD_KERNEL, "old_kernel") /* at start-up: use nothing newer than Linux 6.1 */
 
@@ -28,7 +29,14 @@ enum fault {
 /* Takes "name=N,..."; N of 0 turns a fault off. False if a name is unknown. */
 bool fault_configure(const char *settings);
 bool fault_strikes(enum fault fault);
+bool fault_is_on(enum fault fault);
 #else
+static inline bool fault_is_on(enum fault fault)
+{
+    (void)fault;
+    return false;
+}
+
 static inline bool fault_strikes(enum fault fault)
 {
     (void)fault;

@@ -87,8 +87,11 @@ static bool check_combinations(const struct parse *parse)
         {config->tls.enabled && !config->tls.chain_cert, "-Z needs -o ssl_chain_cert=PATH"},
         {config->backend == BACKEND_EPOLL && wants_ring_mode(config),
          "--busy-poll, --sqpoll, --min-wait and --zero-copy cannot be used with --backend=epoll"},
-        {config->xdp_interface && (!udp || config->udp_port == PORT_ANY),
-         "--xdp needs a UDP port: add -U PORT"},
+        {config->xdp_interface && !config->xdp_tcp && (!udp || config->udp_port == PORT_ANY),
+         "--xdp needs a UDP port or TCP to serve: add -U PORT or --xdp-tcp"},
+        {config->xdp_tcp && !config->xdp_interface, "--xdp-tcp needs --xdp"},
+        {config->xdp_tcp && !tcp,
+         "--xdp-tcp needs a TCP port, so it cannot be used with -p 0 or -s"},
         {config->xdp_allow && !config->xdp_interface, "--xdp-allow needs --xdp"},
     };
     for (size_t i = 0; i < sizeof rules / sizeof rules[0]; i++) {

@@ -139,6 +139,7 @@ struct config {
     bool sqpoll;
     bool zero_copy;
     const char *xdp_interface;
+    bool xdp_tcp;
     const char *xdp_allow; /* CIDR[,CIDR...], not yet checked */
 
     /* The process */

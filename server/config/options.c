@@ -199,11 +199,14 @@ const struct option_row option_rows[] = {
      .help = "send large values without copying them (io_uring)"},
     {.name = "xdp", .argument = "IFACE", .setting = "xdp",
      INTO(xdp_interface, TEXT),
-     .help = "serve the UDP port of -U on this interface through AF_XDP"},
+     .help = "take UDP requests, and those of --xdp-tcp, from this interface through AF_XDP"},
+    {.name = "xdp-tcp", .setting = "xdp_tcp",
+     INTO(xdp_tcp, ENABLE),
+     .help = "serve calm TCP connections past the kernel too; the server keeps CAP_NET_ADMIN"},
     {.name = "xdp-allow", .argument = "CIDR", .setting = "xdp_allow",
      INTO(xdp_allow, LIST),
-     .help = "a network that --xdp serves besides the interface's own; repeat it, or use commas, "
-             "for several"},
+     .help = "a network that --xdp takes UDP from besides the interface's own; repeat it, or use "
+             "commas, for several"},
 
     HEADING("The process"),
     {'u', "user", .argument = "NAME",

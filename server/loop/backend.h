@@ -8,6 +8,7 @@
 struct event_source {
     int fd;
     uint32_t events; /* under epoll, those that it reported */
+    bool muted;      /* if `ready` sets it, a ring stops polling until the source is added again */
     void (*ready)(struct event_source *source);
 };
 

@@ -355,7 +355,9 @@ static void dispatch(struct backend *backend)
             struct event_source *source =
                 (struct event_source *)(uintptr_t)(cqe->user_data - SOURCE_TAG);
             source->ready(source);
-            add_source(backend, source);
+            if (!source->muted) {
+                add_source(backend, source);
+            }
         } else if (cqe->user_data) {
             struct completion *completion = io_uring_cqe_get_data(cqe);
             completion->done(completion, cqe);

@@ -322,6 +322,7 @@ static enum session_state serve_until_stopped(struct session *session, struct sp
                 return session->pending ? SESSION_WAITING : SESSION_NEEDS_INPUT;
             }
             requests -= served;
+            session->served += served;
         }
         if (logs) {
             log_reply(session, earlier_output);

@@ -25,8 +25,9 @@ struct session {
     struct upload *upload;
     struct login *login; /* an exchange in progress */
 
-    int id;        /* names the client in logs */
-    bool datagram; /* its input is all there will be, and no reply leaves until it is whole */
+    uint32_t served; /* requests so far; it wraps */
+    int id;          /* names the client in logs */
+    bool datagram;   /* its input is all there will be, and no reply leaves until it is whole */
     bool logged_in;
     bool awaits_memory; /* for its upload */
     bool has_borrowed;

@@ -37,9 +37,10 @@ static bool lies_within(struct span part, struct span whole)
 
 static enum frame_verdict parse_all_layers(struct span frame)
 {
-    struct frame_route route;
+    struct packet packet;
     struct span datagram;
-    enum frame_verdict verdict = frame_parse(frame, &route, &datagram);
+    enum frame_verdict verdict = frame_parse(frame, &packet);
+    verdict = verdict == FRAME_VALID ? frame_parse_udp(&packet, &datagram) : verdict;
     if (verdict == FRAME_VALID) {
         require(lies_within(datagram, frame));
         uint16_t request_id;
@@ -67,14 +68,16 @@ static struct frame_route route_of(const struct recipe *recipe)
 static void wrap_and_damage(const struct recipe *recipe, struct span datagram)
 {
     /* Of the exact size, so that AddressSanitizer sees a read past the end. */
-    char *buffer = malloc(FRAME_HEADERS_MAX + datagram.len);
-    char *copy = memcpy(buffer + FRAME_HEADERS_MAX, datagram.bytes, datagram.len);
+    char *buffer = malloc(FRAME_UDP_HEADERS_MAX + datagram.len);
+    char *copy = memcpy(buffer + FRAME_UDP_HEADERS_MAX, datagram.bytes, datagram.len);
     struct frame_route route = route_of(recipe);
-    struct span frame = frame_wrap_reply(copy, datagram.len, &route);
+    struct span frame = frame_wrap_udp(copy, datagram.len, &route);
 
-    struct frame_route back;
+    struct packet packet;
     struct span parsed;
-    require(frame_parse(frame, &back, &parsed) == FRAME_VALID);
+    require(frame_parse(frame, &packet) == FRAME_VALID &&
+            frame_parse_udp(&packet, &parsed) == FRAME_VALID);
+    struct frame_route back = packet.route;
     require(parsed.bytes == copy && parsed.len == datagram.len && back.ipv6 == route.ipv6);
     require(memcmp(&back.client, &route.server, sizeof back.client) == 0);
     require(memcmp(&back.server, &route.client, sizeof back.server) == 0);

@@ -21,8 +21,6 @@ pytestmark = pytest.mark.sanitize
 
 PORT = 11211
 QUEUES = 3
-UNAVAILABLE = re.compile(r"this build has no AF_XDP|(load the XDP program|open an AF_XDP socket): "
-                         r"(Operation not permitted|Function not impl|Address family not supp)")
 SO_RCVBUFFORCE = 33
 both_families = pytest.mark.parametrize("family", ["ipv4", "ipv6"])
 
@@ -41,14 +39,7 @@ class Lab:
 
     def start(self, *arguments, **options):
         server = self.launch(*arguments, **options)
-        try:
-            with self.far:
-                server.wait_until_ready()
-        except AssertionError:
-            if UNAVAILABLE.search(server.log):
-                server.wait()
-                pytest.skip(server.log.strip())
-            raise
+        self.far.wait_for_server(server)
         return server
 
     def start_xdp(self, *arguments, **options):

@@ -1,7 +1,8 @@
-"""Two new network namespaces joined by a veth pair. Nothing sent in them can leave them."""
+"""New network namespaces joined by veth pairs. Nothing sent in them can leave them."""
 
 import ctypes
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,9 @@ from harness.programs import run
 
 CLONE_NEWNET = 0x40000000
 OWN_NAMESPACE = "/proc/thread-self/ns/net"
+
+UNAVAILABLE = re.compile(r"this build has no AF_XDP|(load the XDP program|open an AF_XDP socket): "
+                         r"(Operation not permitted|Function not impl|Address family not supp)")
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -46,6 +50,21 @@ class Side:
         with self:
             return run(*command.split())
 
+    def sysctl(self, name, value):
+        with self:
+            Path("/proc/sys", name.replace(".", "/")).write_text(str(value))
+
+    def wait_for_server(self, server):
+        """Skips the test if the machine cannot run XDP."""
+        try:
+            with self:
+                server.wait_until_ready()
+        except AssertionError:
+            if UNAVAILABLE.search(server.log):
+                server.wait()
+                pytest.skip(server.log.strip())
+            raise
+
     def kernel_udp_counters(self):
         with self:
             net = Path("/proc/thread-self/net")
@@ -53,24 +72,38 @@ class Side:
         return [line for line in lines if line.startswith(("Udp:", "Udp6"))]
 
 
-def veth_pair(stack, queues=1):
-    """Returns the server's side and the client's, or skips the test if they cannot be made."""
+def make_sides(stack, count):
+    """Skips the test if they cannot be made."""
     try:
-        server, client = Side(stack, 1), Side(stack, 2)
+        return [Side(stack, number + 1) for number in range(count)]
     except OSError as error:
         pytest.skip(f"cannot make a network namespace, which takes CAP_SYS_ADMIN: {error}")
-    server_end, client_end = (
-        f"name {side.interface} address {side.mac} numrxqueues {queues} numtxqueues {queues}"
-        for side in (server, client))
+
+
+def join(side, other, other_interface, queues, other_mac=None):
+    """Gives `side` its interface and addresses, with the pair's far end in `other`."""
+    counts = f"numrxqueues {queues} numtxqueues {queues}"
+    other_end = f"name {other_interface} {f'address {other_mac}' if other_mac else ''} {counts}"
     try:
-        server.run(f"ip link add {server_end} type veth peer {client_end} netns {client.path}")
+        side.run(f"ip link add name {side.interface} address {side.mac} {counts} "
+                 f"type veth peer {other_end} netns {other.path}")
     except AssertionError as error:
         pytest.skip(f"cannot make a veth pair: {error}")
-    for side in (server, client):
-        side.run(f"ip address add {side.ipv4}/24 dev {side.interface}")
-        side.run(f"ip address add {side.ipv6}/64 dev {side.interface} nodad")
-        # veth leaves checksums to an offload that never happens.
-        side.run(f"ethtool -K {side.interface} tx off")
-        side.run(f"ip link set {side.interface} up")
-        side.run("ip link set lo up")
+    configure(side)
+
+
+def configure(side):
+    side.run(f"ip address add {side.ipv4}/24 dev {side.interface}")
+    side.run(f"ip address add {side.ipv6}/64 dev {side.interface} nodad")
+    # veth leaves checksums to an offload that never happens.
+    side.run(f"ethtool -K {side.interface} tx off")
+    side.run(f"ip link set {side.interface} up")
+    side.run("ip link set lo up")
+
+
+def veth_pair(stack, queues=1):
+    """Returns the server's side and the client's."""
+    server, client = make_sides(stack, 2)
+    join(server, client, client.interface, queues, client.mac)
+    configure(client)
     return server, client

@@ -4,8 +4,7 @@
 #include <unistd.h>
 
 #include "core/stats.h"
-#include "server/transport/tls/tls.h"
-#include "server/transport/udp/udp.h"
+#include "server/transport/bypass/bypass.h"
 
 #define ROW(name, kind, value, metric) {#name, STAT_##kind, metric},
 #define CLOSED_ROW(id, name, reset) \
@@ -26,24 +25,13 @@ struct sums {
     uint64_t buffer_limit;
 };
 
-static void add_each(counter *sums, const counter *counters, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        counter_add(&sums[i], counter_read(&counters[i]));
-    }
-}
-
-/* For two structs of one type that holds only counters. */
-#define ADD(sums, counters) \
-    add_each((counter *)&(sums), (const counter *)&(counters), sizeof(sums) / (sizeof(counter)))
-
 static void add_worker(struct sums *sums, const struct streams *streams)
 {
     const struct worker *worker = streams->worker;
-    ADD(sums->commands, worker->context.counters);
-    ADD(sums->sessions, worker->counters);
-    ADD(sums->streams, streams->counters);
-    ADD(sums->rings, worker->loop.counters);
+    COUNTERS_ADD(sums->commands, worker->context.counters);
+    COUNTERS_ADD(sums->sessions, worker->counters);
+    COUNTERS_ADD(sums->streams, streams->counters);
+    COUNTERS_ADD(sums->rings, worker->loop.counters);
     sums->connections += streams_count(streams);
     sums->buffer_bytes += counter_read(&worker->budget.shown_held);
     sums->buffer_limit += counter_read(&worker->budget.shown_limit);
@@ -90,7 +78,7 @@ void figures_take(struct figures *figures, const struct admin *admin)
         add_worker(&sums, &admin->acceptor->streams[i]);
     }
     for (unsigned id = 0; id < CACHE_CLASS_COUNT; id++) {
-        ADD(sums.all_classes, sums.commands.classes[id]);
+        COUNTERS_ADD(sums.all_classes, sums.commands.classes[id]);
     }
     struct cache_stats cache;
     cache_stats(admin->commons.cache, &cache);
@@ -142,5 +130,8 @@ void each_optional_stat(const struct admin *admin,
     }
     if (admin->udp) {
         udp_each_stat(admin->udp, visit, context);
+    }
+    if (admin->bypass) {
+        bypass_each_stat(admin->bypass, admin->acceptor->streams, visit, context);
     }
 }

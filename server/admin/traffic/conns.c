@@ -13,39 +13,15 @@ struct sighting {
 /* The workers add sightings to a queue, and the session's worker then turns them into text. */
 struct roll_call {
     struct pending_call call;
-    struct list *bookmarks; /* the state: by worker, the roll calls in the middle of its list */
+    const struct acceptor *acceptor;
     struct output sightings;
     bool listeners_shown;
-    /* While it waits between slices on one worker: its place among that worker's connections. */
-    struct list in_bookmarks;
-    struct list *next;
+    struct stream_cursor cursor; /* among the connections of the worker that it is at */
 };
 
 static struct roll_call *roll_of(struct pending *pending)
 {
     return container_of(pending, struct roll_call, call.pending);
-}
-
-/* A closed connection stays in the list until it is freed, which happens without notice. */
-static struct list *next_open(const struct streams *streams, const struct list *node)
-{
-    struct list *next = node->next;
-    while (next != &streams->connections &&
-           container_of(next, struct connection, in_streams)->closed) {
-        next = next->next;
-    }
-    return next;
-}
-
-/* Keeps the roll calls that are under way off a connection that is about to go. */
-static void move_bookmarks(void *bookmarks, const struct connection *connection)
-{
-    list_for_each (node, (struct list *)bookmarks + connection->session.worker->index) {
-        struct roll_call *roll = container_of(node, struct roll_call, in_bookmarks);
-        if (roll->next == &connection->in_streams) {
-            roll->next = next_open(connection->streams, roll->next);
-        }
-    }
 }
 
 /* In memcached's words. */
@@ -68,14 +44,10 @@ static const char *state_of(const struct connection *connection)
 static int visit(struct pending *pending, struct worker *worker)
 {
     struct roll_call *roll = roll_of(pending);
-    const struct streams *streams = &admin_of(roll->bookmarks)->acceptor->streams[worker->index];
-    if (list_is_empty(&roll->in_bookmarks)) {
-        list_append(&roll->bookmarks[worker->index], &roll->in_bookmarks);
-        roll->next = next_open(streams, &streams->connections);
-    }
-    for (uint64_t slice = slice_begin(); roll->next != &streams->connections;) {
-        const struct connection *connection =
-            container_of(roll->next, struct connection, in_streams);
+    struct streams *streams = &roll->acceptor->streams[worker->index];
+    uint64_t slice = slice_begin();
+    for (const struct connection *connection;
+         (connection = streams_walk(streams, &roll->cursor));) {
         struct sighting sighting = {
             .listener = connection->listener,
             .state = state_of(connection),
@@ -84,12 +56,10 @@ static int visit(struct pending *pending, struct worker *worker)
         };
         connection->carrier->type->peer(connection, &sighting.peer);
         output_append(&roll->sightings, &sighting, sizeof sighting);
-        roll->next = next_open(streams, roll->next);
         if (!slice_lasts(slice)) {
             return (int)worker->index;
         }
     }
-    list_remove(&roll->in_bookmarks);
     pending->held = sizeof *roll + roll->sightings.allocated;
     return tour_onward(worker);
 }
@@ -137,7 +107,7 @@ static enum pending_state reply(struct pending *pending, struct session *session
         session_answer(session, &roll->call.request, OUTCOME_NO_MEMORY);
         return PENDING_DONE;
     }
-    const struct listeners *listeners = admin_of(roll->bookmarks)->acceptor->listeners;
+    const struct listeners *listeners = roll->acceptor->listeners;
     for (size_t i = 0; i < listeners->count && !roll->listeners_shown; i++) {
         show_listener(roll, &listeners->list[i]);
     }
@@ -169,22 +139,11 @@ static struct verdict call_roll(const struct call *call)
     if (!roll) {
         return NO_MEMORY;
     }
-    roll->bookmarks = call->state;
+    roll->acceptor = call->admin->acceptor;
     roll->sightings.limit = SIZE_MAX;
-    list_init(&roll->in_bookmarks);
     return ANSWERED;
-}
-
-static void start(void *bookmarks, struct admin *admin)
-{
-    for (unsigned i = 0; i < admin->commons.config->threads; i++) {
-        list_init((struct list *)bookmarks + i);
-    }
 }
 
 const struct subject conns_subject = {
     .reports = (const struct call_row[]){{"conns", call_roll}, {NULL, NULL}},
-    .observer.connection = move_bookmarks,
-    .size_per_worker = sizeof(struct list),
-    .start = start,
 };

@@ -3,10 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/capability.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <sysexits.h>
 #include <unistd.h>
@@ -19,11 +22,13 @@
 /* Descriptors that are not clients': rings, wake-ups, listeners, files and metrics scrapers. */
 enum {
     FILES_RESERVED = 32,
+    FILES_FOR_QUEUES = 256,
     FILES_PER_WORKER = 4,
     FILES_PER_ADDRESS = 4
 };
 
 static struct identity server_identity;
+static uid_t started_as;
 static int parent_pipe = -1; /* under -d, the parent waits for a byte from here */
 static int pid_file = -1;
 
@@ -51,6 +56,7 @@ static bool make_room_for_connections(struct config *config)
                       FILES_PER_ADDRESS * config->address_count;
     /* Each worker has its own socket on each UDP address, of which the default has two. */
     reserved += config->udp_port ? 2 * (config->address_count + 1) * config->threads : 0;
+    reserved += config->xdp_interface ? FILES_FOR_QUEUES + FILES_PER_WORKER * config->threads : 0;
     rlim_t wanted = reserved + config->max_connections;
     rlim_t limit = raise_limit(RLIMIT_NOFILE, wanted);
     if (limit <= reserved) {
@@ -129,6 +135,7 @@ static void release_parent(bool keep_log)
 bool process_start(struct config *config)
 {
     fill_standard_descriptors();
+    started_as = geteuid();
     log_set_verbosity(config->verbosity);
     /* The write that would raise either then fails with an error, which can be reported. */
     signal(SIGPIPE, SIG_IGN);
@@ -149,11 +156,43 @@ bool process_start(struct config *config)
     return !config->daemonize || fork_into_background();
 }
 
-bool process_drop_privileges(const struct config *config)
+/* Once --xdp has started. Giving a connection back to the kernel binds its port again. */
+static uint32_t capabilities_needed(const struct config *config, const struct listeners *listeners)
+{
+    uint32_t needed = config->xdp_tcp ? CAP_TO_MASK(CAP_NET_ADMIN) : 0;
+    for (size_t i = 0; config->xdp_tcp && i < listeners->count; i++) {
+        if (address_port((const struct sockaddr *)&listeners->list[i].address) < IPPORT_RESERVED) {
+            needed |= CAP_TO_MASK(CAP_NET_BIND_SERVICE);
+        }
+    }
+    return needed | (config->lock_memory && started_as != 0 ? CAP_TO_MASK(CAP_IPC_LOCK) : 0);
+}
+
+/* Of the first 32 capabilities. Threads made later inherit them. */
+static bool keep_only(uint32_t wanted)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (syscall(SYS_capget, &header, sets) != 0) {
+        return false;
+    }
+    uint32_t kept = sets[0].permitted & wanted;
+    sets[0] = (struct __user_cap_data_struct){.effective = kept, .permitted = kept};
+    sets[1] = (struct __user_cap_data_struct){0};
+    return syscall(SYS_capset, &header, sets) == 0;
+}
+
+bool process_drop_privileges(const struct config *config, const struct listeners *listeners)
 {
     /* First, since it may belong where only root can write. */
     pid_file = config->pid_file ? announce_pid(config->pid_file, server_identity) : -1;
+    prctl(PR_SET_KEEPCAPS, config->xdp_tcp, 0, 0, 0);
     if (!identity_assume(&server_identity)) {
+        return false;
+    }
+    if (config->xdp_interface && geteuid() != 0 &&
+        !keep_only(capabilities_needed(config, listeners))) {
+        log_error("cannot give up capabilities: %m");
         return false;
     }
     /* A change of user turns core dumps off. */

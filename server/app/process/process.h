@@ -32,9 +32,9 @@ bool process_start(struct config *config);
 
 /*
  * Writes the file of -P. Then root becomes the user of -u, or nobody, and anyone gives up gaining
- * privileges by exec.
+ * privileges by exec. Under --xdp, only the capabilities that are still needed are kept.
  */
-bool process_drop_privileges(const struct config *config);
+bool process_drop_privileges(const struct config *config, const struct listeners *listeners);
 
 /*
  * Locks memory for -k, writes the file of MEMCACHED_PORT_FILENAME, logs the start-up line, and

@@ -17,8 +17,7 @@ void exchange_begin(struct exchange *exchange, struct lane *lane, const union ro
                     uint16_t request_id, struct span payload)
 {
     struct session *session = &exchange->session;
-    session_init(session, lane->service->worker, &exchange->driver, lane->source.fd,
-                 lane->protocol);
+    session_init(session, lane->service->worker, &exchange->driver, lane->id, lane->protocol);
     session->datagram = true;
     exchange->lane = lane;
     exchange->route = *route;

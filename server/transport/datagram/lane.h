@@ -8,7 +8,7 @@
 
 #include "proto/frame.h"
 #include "server/config/config.h"
-#include "server/loop/backend.h"
+#include "server/loop/loop.h"
 
 /* Where a request came from and went to, so that its reply can go the opposite way. */
 union route {
@@ -24,7 +24,7 @@ union route {
 
 struct lane {
     const struct lane_type *type;
-    struct event_source source;
+    int id; /* names it in logs */
     struct datagram_service *service;
     enum protocol_choice protocol;
     struct lane *next;
@@ -37,7 +37,8 @@ struct lane_type {
     void (*commit)(struct lane *lane, const union route *route, size_t len);
     /* Hands the queue to the kernel. False if some of it must be offered again. */
     bool (*flush)(struct lane *lane);
-    /* Drops what has arrived and is still unread. */
-    void (*discard)(struct lane *lane);
+
+    /* These two are NULL for a lane that something else feeds and owns. */
+    bool (*start)(struct lane *lane, struct loop *loop);
     void (*close)(struct lane *lane);
 };

@@ -204,9 +204,7 @@ bool service_start(struct datagram_service *service, struct worker *worker)
 {
     service->worker = worker;
     for (struct lane *lane = service->lanes; lane; lane = lane->next) {
-        /* What came while the cache was loading is long given up, and may be out of date. */
-        lane->type->discard(lane);
-        if (!loop_add_source(&worker->loop, &lane->source)) {
+        if (lane->type->start && !lane->type->start(lane, &worker->loop)) {
             return false;
         }
     }

@@ -19,16 +19,9 @@
     X(udp_dropped_overload)   /* no room to park the request, or no memory */                     \
     X(udp_dropped_unsendable) /* reply datagrams that the kernel refused */
 
-#define XDP_COUNTERS(X)      \
-    X(xdp_frames_received)   \
-    X(xdp_frames_sent)       \
-    X(xdp_dropped_malformed) \
-    X(xdp_dropped_checksum)
-
 struct datagram_counters {
 #define X(name) counter name;
     UDP_COUNTERS(X)
-    XDP_COUNTERS(X)
 #undef X
 };
 

@@ -27,14 +27,15 @@ struct epoll_socket {
 
 static struct epoll_carrier *carrier_of(const struct connection *connection)
 {
-    return container_of(connection->carrier, struct epoll_carrier, sockets.carrier);
+    return container_of(container_of(connection, struct socket_connection, connection)->carrier,
+                        struct epoll_carrier, sockets);
 }
 
 static void receive(struct epoll_socket *self)
 {
     struct connection *connection = &self->socket.connection;
     struct epoll_carrier *carrier = carrier_of(connection);
-    if (!self->readable || !connection_wants_input(connection)) {
+    if (!self->readable || self->socket.lent || !connection_wants_input(connection)) {
         return;
     }
     if (connection->streams->input_count == 0) {
@@ -74,6 +75,9 @@ static void serve_events(struct event_source *source)
 static void update(struct connection *connection)
 {
     struct epoll_socket *self = container_of(connection, struct epoll_socket, socket.connection);
+    if (self->socket.lent) {
+        return;
+    }
     connection_flush(connection);
     /* Only once it is needed: a UNIX socket reports room every time its peer reads. */
     if (connection->carrier_full && !self->watching_output) {
@@ -92,12 +96,25 @@ static void input_served(struct connection *connection, struct span input)
 {
     (void)input;
     connection_flush(connection);
+    socket_input_served(container_of(connection, struct socket_connection, connection));
+}
+
+static bool attach(struct socket_connection *socket)
+{
+    container_of(socket, struct epoll_socket, socket)->watching_output = false;
+    return epoll_control(carrier_of(&socket->connection)->backend, EPOLL_CTL_ADD, &socket->source,
+                         input_events);
 }
 
 static bool detach(struct connection *connection)
 {
-    (void)connection;
-    return true; /* closing the socket removes it from the set */
+    /* Otherwise closing the socket will remove it from the set. */
+    struct socket_connection *socket =
+        container_of(connection, struct socket_connection, connection);
+    if (socket->lent) {
+        epoll_control(carrier_of(connection)->backend, EPOLL_CTL_DEL, &socket->source, 0);
+    }
+    return true;
 }
 
 static const struct carrier_type type = {
@@ -109,13 +126,8 @@ static bool adopt(struct socket_carrier *sockets, struct origin origin)
     if (!self) {
         return false;
     }
-    *self = (struct epoll_socket){.socket.source = {.fd = origin.id, .ready = serve_events}};
-    struct connection *connection = &self->socket.connection;
-    connection_open(connection, &sockets->carrier, origin);
-    if (!epoll_control(carrier_of(connection)->backend, EPOLL_CTL_ADD, &self->socket.source,
-                       input_events)) {
-        connection_close(connection, CLOSE_NO_MEMORY);
-    }
+    *self = (struct epoll_socket){.socket.source.ready = serve_events};
+    socket_open(&self->socket, sockets, origin);
     return true;
 }
 
@@ -130,7 +142,8 @@ struct socket_carrier *epoll_carrier_create(struct streams *streams)
     if (!carrier) {
         return NULL;
     }
-    carrier->sockets = (struct socket_carrier){{.type = &type}, adopt, destroy};
+    carrier->sockets = (struct socket_carrier){
+        .carrier.type = &type, .adopt = adopt, .attach = attach, .destroy = destroy};
     carrier->backend = streams->worker->loop.backend;
     return &carrier->sockets;
 }

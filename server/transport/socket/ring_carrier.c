@@ -62,7 +62,7 @@ static struct ring_socket *ring_socket_of(struct connection *connection)
 
 static struct ring_carrier *carrier_of(const struct ring_socket *self)
 {
-    return container_of(self->socket.connection.carrier, struct ring_carrier, sockets.carrier);
+    return container_of(self->socket.carrier, struct ring_carrier, sockets);
 }
 
 /* ---- Receive buffers ---- */
@@ -104,6 +104,7 @@ static void input_served(struct connection *connection, struct span input)
     if (ring_owns_buffer(ring, input.bytes, &id)) {
         ring_provide_buffer(ring, id);
     }
+    socket_input_served(&ring_socket_of(connection)->socket);
 }
 
 /* ---- Receiving ---- */
@@ -160,6 +161,9 @@ static void complete_receive(struct completion *completion, const struct io_urin
     struct ring_carrier *carrier = carrier_of(self);
     bool buffered = cqe->flags & IORING_CQE_F_BUFFER;
     unsigned id = cqe->flags >> IORING_CQE_BUFFER_SHIFT;
+    /* It may have met a socket that was lent. If the failure is real, the next receive has it too.
+     */
+    bool was_cancelled = self->cancelling_receive;
     if (!(cqe->flags & IORING_CQE_F_MORE)) {
         self->receiving = self->cancelling_receive = false;
         list_remove(&self->in_unrationed);
@@ -171,11 +175,11 @@ static void complete_receive(struct completion *completion, const struct io_urin
         return;
     }
 
-    if (cqe->res == -ENOBUFS) {
+    if (cqe->res == -ENOBUFS && !was_cancelled) {
         park(self);
     } else if (cqe->res == -EINVAL && self->receive_limited) {
         carrier->can_limit_receives = false;
-    } else if (cqe->res != -ECANCELED && cqe->res != -EINTR) {
+    } else if (!was_cancelled && cqe->res != -ECANCELED && cqe->res != -EINTR) {
         connection_hung_up(connection, -cqe->res);
     }
     if (buffered) {
@@ -282,6 +286,9 @@ static void wait_for_room(struct ring_socket *self)
 static void update(struct connection *connection)
 {
     struct ring_socket *self = ring_socket_of(connection);
+    if (self->socket.lent) {
+        return;
+    }
     if (connection->wire->len > 0 && !connection->sending) {
         start_send(self);
     } else if (connection->carrier_full && !connection->sending) {
@@ -310,23 +317,28 @@ static bool detach(struct connection *connection)
 static const struct carrier_type type = {
     .update = update, .input_served = input_served, .detach = detach, SOCKET_OPERATIONS};
 
+static bool attach(struct socket_connection *socket)
+{
+    struct ring *ring = carrier_of(ring_socket_of(&socket->connection))->ring;
+    if (ring->has_napi && !ring->polls_napi) {
+        unsigned queue = 0;
+        getsockopt(socket->source.fd, SOL_SOCKET, SO_INCOMING_NAPI_ID, &queue,
+                   &(socklen_t){sizeof queue});
+        ring->polls_napi = queue != 0;
+    }
+    return true;
+}
+
 static bool adopt(struct socket_carrier *sockets, struct origin origin)
 {
     struct ring_socket *self = fallible_malloc(sizeof *self);
     if (!self) {
         return false;
     }
-    *self = (struct ring_socket){.socket.source.fd = origin.id, .received = {complete_receive}};
+    *self = (struct ring_socket){.received = {complete_receive}};
     list_init(&self->in_parked);
     list_init(&self->in_unrationed);
-    connection_open(&self->socket.connection, &sockets->carrier, origin);
-
-    struct ring *ring = carrier_of(self)->ring;
-    if (ring->has_napi && !ring->polls_napi) {
-        unsigned queue = 0;
-        getsockopt(origin.id, SOL_SOCKET, SO_INCOMING_NAPI_ID, &queue, &(socklen_t){sizeof queue});
-        ring->polls_napi = queue != 0;
-    }
+    socket_open(&self->socket, sockets, origin);
     return true;
 }
 
@@ -383,7 +395,10 @@ struct socket_carrier *ring_carrier_create(struct streams *streams)
     }
     struct loop *loop = &streams->worker->loop;
     *carrier = (struct ring_carrier){
-        .sockets = {{&type, streams->worker->config->zero_copy}, adopt, destroy},
+        .sockets = {.carrier = {&type, .sends_without_copy = streams->worker->config->zero_copy},
+                    .adopt = adopt,
+                    .attach = attach,
+                    .destroy = destroy},
         .streams = streams,
         .ring = ring_of(loop->backend),
         .can_limit_receives = !fault_strikes(FAULT_OLD_KERNEL),

@@ -80,7 +80,7 @@ struct unread_input socket_unread(const struct connection *connection)
 }
 
 /* Unlike SO_RCVBUF, this is not capped by rmem_max and leaves the kernel's own tuning on. */
-void socket_let_pile_up(const struct connection *connection, size_t len)
+void socket_let_pile_up(struct connection *connection, size_t len)
 {
     int fd = socket_of(connection);
     setsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &(int){(int)MIN(len + len / 4, INT_MAX)}, sizeof(int));
@@ -97,6 +97,11 @@ bool socket_peer(const struct connection *connection, union peer_address *peer)
 
 void socket_release(struct connection *connection, bool reset)
 {
+    struct socket_connection *socket =
+        container_of(connection, struct socket_connection, connection);
+    if (socket->carrier->borrower) {
+        socket->carrier->borrower->forget(socket);
+    }
     if (reset) {
         /* Otherwise the kernel would keep megabytes for a client that is not reading. */
         const struct linger at_once = {.l_onoff = 1};
@@ -104,4 +109,53 @@ void socket_release(struct connection *connection, bool reset)
     }
     close(socket_of(connection));
     free(connection);
+}
+
+/* ---- Joining and leaving a carrier ---- */
+
+static void attach(struct socket_connection *socket)
+{
+    if (!socket->carrier->attach(socket)) {
+        connection_close(&socket->connection, CLOSE_NO_MEMORY);
+    }
+}
+
+void socket_open(struct socket_connection *socket, struct socket_carrier *carrier,
+                 struct origin origin)
+{
+    socket->source.fd = origin.id;
+    socket->carrier = carrier;
+    connection_open(&socket->connection, &carrier->carrier, origin);
+    attach(socket);
+}
+
+bool socket_lend(struct socket_connection *socket)
+{
+    socket->lent = true;
+    return socket->carrier->carrier.type->detach(&socket->connection);
+}
+
+void socket_reclaim(struct socket_connection *socket)
+{
+    socket->lent = false;
+    socket->connection.carrier = &socket->carrier->carrier;
+    attach(socket);
+    connection_schedule(&socket->connection);
+}
+
+void socket_arrive(struct socket_connection *socket, struct streams *streams,
+                   struct socket_carrier *carrier)
+{
+    if (!carrier || streams->closing) {
+        atomic_fetch_sub_explicit(&streams->count, 1, memory_order_relaxed);
+        if (socket->connection.session.login) {
+            streams->worker->hooks->forget_login(socket->connection.session.login);
+        }
+        close(socket->source.fd);
+        free(socket);
+        return;
+    }
+    socket->carrier = carrier;
+    connection_arrive(&socket->connection, streams, &carrier->carrier);
+    socket_reclaim(socket);
 }

@@ -12,6 +12,7 @@ struct connection;
 
 struct carrier {
     const struct carrier_type *type;
+    bool bypasses_kernel;
     bool sends_without_copy; /* so large values are better left to update() */
 };
 
@@ -31,7 +32,8 @@ union peer_address {
 struct carrier_type {
     /* Starts or stops receiving and sending, as the connection now needs. */
     void (*update)(struct connection *connection);
-    /* Offers the front of the wire at once. Returns the bytes taken, or a negated errno. */
+    /* Offers the front of the wire at once. Returns the bytes taken, which may be none if the
+     * connection has another carrier now, or a negated errno. */
     ssize_t (*send)(struct connection *connection);
     /* The connection has finished with input that was given to connection_received(). */
     void (*input_served)(struct connection *connection, struct span input);
@@ -42,7 +44,7 @@ struct carrier_type {
     int (*unacknowledged)(const struct connection *connection);
     struct unread_input (*unread)(const struct connection *connection);
     /* Lets about this much arrive without being received, if it can. */
-    void (*let_pile_up)(const struct connection *connection, size_t len);
+    void (*let_pile_up)(struct connection *connection, size_t len);
     /* False for a client that has no address, or has gone. */
     bool (*peer)(const struct connection *connection, union peer_address *peer);
 

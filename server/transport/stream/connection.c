@@ -17,7 +17,7 @@ enum {
     INPUT_CHARGE_MIN = PARSER_LINE_MAX + RATION_MIN,
     UPLOAD_SIZE = 1024, /* without its value */
     /* With its carrier's part, a cipher that has yet to start, and the allocator's rounding. */
-    IDLE_SIZE = sizeof(struct connection) + 320,
+    IDLE_SIZE = sizeof(struct connection) + 384,
 };
 
 static struct worker *worker_of(const struct connection *connection)
@@ -84,24 +84,29 @@ void connection_close(struct connection *connection, enum close_reason reason)
     connection_schedule(connection);
 }
 
+static void leave_worker(struct connection *connection)
+{
+    struct budget *budget = &worker_of(connection)->budget;
+    budget_charge(budget, &connection->held, (struct holding){0});
+    budget->fixed -= IDLE_SIZE;
+    job_cancel(&connection->job);
+    list_remove(&connection->in_holders);
+    streams_remove(connection->streams, connection);
+}
+
 static void destroy(struct connection *connection)
 {
 #define X(id, stat, reset) reset,
     static const bool resets[] = {CLOSE_REASONS(X)};
 #undef X
-    struct budget *budget = &worker_of(connection)->budget;
     log_verbose(2, "connection %d closed", connection->session.id);
-    budget_charge(budget, &connection->held, (struct holding){0});
-    budget->fixed -= IDLE_SIZE;
     spool_destroy(connection->spool);
     session_destroy(&connection->session);
     if (connection->cipher) {
         connection->cipher->type->destroy(connection->cipher);
     }
-    job_cancel(&connection->job);
-    list_remove(&connection->in_streams);
     /* Before the client can see the close, so that it finds room if it connects again. */
-    atomic_fetch_sub_explicit(&connection->streams->count, 1, memory_order_relaxed);
+    leave_worker(connection);
     connection->carrier->type->release(connection, resets[connection->close_reason]);
 }
 
@@ -109,11 +114,16 @@ static void destroy(struct connection *connection)
 
 static enum session_state serve_some(struct connection *connection, struct span *input)
 {
+    struct stream_counters *counters = &connection->streams->counters;
     unsigned requests = worker_of(connection)->config->requests_per_event;
+    uint32_t served_before = connection->session.served;
     enum session_state state =
         session_serve(&connection->session, input, requests > 0 ? requests : UINT_MAX);
+    counter_add(connection->carrier->bypasses_kernel ? &counters->requests_past_kernel
+                                                     : &counters->requests_through_kernel,
+                connection->session.served - served_before);
     if (state == SESSION_SERVED_ENOUGH) {
-        counter_add(&connection->streams->counters.conn_yields, 1);
+        counter_add(&counters->conn_yields, 1);
         return SESSION_YIELDED;
     }
     return state;
@@ -283,6 +293,7 @@ void connection_serve_input(struct connection *connection, struct span input)
         return;
     }
     counter_add(&worker->counters.bytes_read, input.len);
+    connection->bytes_read += input.len;
     connection->active_ms = connection->progress_ms = worker->loop.now_ms;
     if (connection->cipher) {
         take_ciphertext(connection, input);
@@ -444,14 +455,24 @@ static void advance(struct job *job)
     }
 }
 
-/* ---- Opening ---- */
+/* ---- Opening and moving ---- */
+
+void connection_arrive(struct connection *connection, struct streams *streams,
+                       struct carrier *carrier)
+{
+    connection->streams = streams;
+    connection->carrier = carrier;
+    connection->session.worker = streams->worker;
+    connection->session.output.stash = &streams->worker->stash;
+    list_append(&streams->connections, &connection->in_streams);
+    streams->worker->budget.fixed += IDLE_SIZE;
+    connection_schedule(connection);
+}
 
 void connection_open(struct connection *connection, struct carrier *carrier, struct origin origin)
 {
     struct worker *worker = origin.streams->worker;
     *connection = (struct connection){
-        .streams = origin.streams,
-        .carrier = carrier,
         .cipher = origin.cipher,
         .wire = origin.cipher ? &origin.cipher->wire : &connection->session.output,
         .listener = origin.listener,
@@ -464,10 +485,22 @@ void connection_open(struct connection *connection, struct carrier *carrier, str
     list_init(&connection->in_holders);
     list_init(&connection->in_throttle);
     list_init(&connection->in_streams);
-    list_append(&origin.streams->connections, &connection->in_streams);
-    worker->budget.fixed += IDLE_SIZE;
-
+    connection_arrive(connection, origin.streams, carrier);
     log_verbose(2, "connection %d opened on %s", origin.id, origin.listener->name);
     observe_connection(worker->hooks, connection);
-    connection_schedule(connection);
+}
+
+bool connection_may_move(const struct connection *connection)
+{
+    const struct session *session = &connection->session;
+    return !connection->closed && !connection->input_ended && !connection->cipher &&
+           connection->state == SESSION_NEEDS_INPUT && connection_can_send(connection) &&
+           session->output.allocated + connection->backlog.capacity == 0 && !session->upload &&
+           !connection->spool && !connection_is_throttled(connection);
+}
+
+void connection_depart(struct connection *connection, struct streams *to)
+{
+    atomic_fetch_add_explicit(&to->count, 1, memory_order_relaxed);
+    leave_worker(connection);
 }

@@ -31,6 +31,8 @@ struct connection {
     bool has_pass;         /* see throttle_admits() */
     bool keeps_ciphertext; /* the backlog is not decrypted yet */
 
+    uint64_t bytes_read;
+    uint64_t bytes_written;
     uint64_t active_ms;   /* when input last came */
     uint64_t progress_ms; /* when a request or reply under way last moved */
     int unacknowledged;   /* as the carrier last said */
@@ -52,6 +54,14 @@ struct origin {
 void connection_open(struct connection *connection, struct carrier *carrier, struct origin origin);
 /* Drops whatever is not sent yet. The connection is released by a later job. */
 void connection_close(struct connection *connection, enum close_reason reason);
+
+/* Whether it holds nothing that ties it to its worker. */
+bool connection_may_move(const struct connection *connection);
+/* For one that may move, and that its carrier has detached. It then belongs to no thread. */
+void connection_depart(struct connection *connection, struct streams *to);
+/* On the new worker's thread. */
+void connection_arrive(struct connection *connection, struct streams *streams,
+                       struct carrier *carrier);
 
 static inline uint64_t connection_now_ms(const struct connection *connection)
 {
@@ -86,7 +96,8 @@ struct iovec connection_input_room(const struct connection *connection);
 static inline void connection_received(struct connection *connection, struct span input)
 {
     struct streams *streams = connection->streams;
-    streams->inputs[streams->input_count++] = (struct queued_input){connection, input};
+    streams->inputs[streams->input_count++] =
+        (struct queued_input){connection, connection->carrier->type, input};
     if (input.len > LOOKAHEAD_INPUT_MAX || streams->input_count == CACHE_PREFETCH_MAX) {
         streams_serve_inputs(streams);
     }

@@ -74,6 +74,7 @@ bool connection_fill_wire(struct connection *connection)
 void connection_sent(struct connection *connection, size_t len)
 {
     counter_add(&connection->session.worker->counters.bytes_written, len);
+    connection->bytes_written += len;
     output_consume(connection->wire, len);
     connection->progress_ms = connection_now_ms(connection);
 }

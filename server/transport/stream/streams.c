@@ -25,7 +25,7 @@ void streams_serve_inputs(struct streams *streams)
     for (unsigned i = 0; i < streams->input_count; i++) {
         struct queued_input input = streams->inputs[i];
         connection_serve_input(input.connection, input.bytes);
-        input.connection->carrier->type->input_served(input.connection, input.bytes);
+        input.from->input_served(input.connection, input.bytes);
     }
     streams->input_count = 0;
 }
@@ -57,6 +57,7 @@ void streams_init(struct streams *streams, struct worker *worker)
     *streams = (struct streams){.worker = worker};
     list_init(&streams->connections);
     list_init(&streams->holders);
+    list_init(&streams->cursors);
     throttle_init(&streams->throttle);
     loop_recur(&worker->loop, AFTER_EVENTS, &streams->after_events, after_events);
     loop_recur(&worker->loop, EACH_TICK, &streams->each_tick, each_tick);
@@ -74,4 +75,35 @@ void streams_close(struct streams *streams)
         }
         connection_close(connection, CLOSE_NORMAL);
     }
+}
+
+struct connection *streams_walk(struct streams *streams, struct stream_cursor *cursor)
+{
+    if (!cursor->next) {
+        cursor->next = streams->connections.next;
+        list_init(&cursor->in_streams);
+        list_append(&streams->cursors, &cursor->in_streams);
+    }
+    while (cursor->next != &streams->connections) {
+        struct connection *connection = container_of(cursor->next, struct connection, in_streams);
+        cursor->next = cursor->next->next;
+        if (!connection->closed) {
+            return connection;
+        }
+    }
+    list_remove(&cursor->in_streams);
+    cursor->next = NULL;
+    return NULL;
+}
+
+void streams_remove(struct streams *streams, struct connection *connection)
+{
+    list_for_each (node, &streams->cursors) {
+        struct stream_cursor *cursor = container_of(node, struct stream_cursor, in_streams);
+        if (cursor->next == &connection->in_streams) {
+            cursor->next = cursor->next->next;
+        }
+    }
+    list_remove(&connection->in_streams);
+    atomic_fetch_sub_explicit(&streams->count, 1, memory_order_relaxed);
 }

@@ -26,6 +26,8 @@ enum close_reason {
 struct stream_counters {
     counter conn_yields;
     counter connections_delayed; /* times that one waited for buffers or a TLS session */
+    counter requests_through_kernel;
+    counter requests_past_kernel;
     counter closed[CLOSE_REASON_COUNT];
 };
 
@@ -33,6 +35,7 @@ struct streams {
     struct worker *worker;
     struct list connections;
     struct list holders; /* those that are in mid-request or mid-reply */
+    struct list cursors;
     struct throttle throttle;
     bool closing;
 
@@ -40,6 +43,7 @@ struct streams {
     unsigned input_count;
     struct queued_input {
         struct connection *connection;
+        const struct carrier_type *from;
         struct span bytes;
     } inputs[CACHE_PREFETCH_MAX];
 
@@ -65,3 +69,14 @@ static inline unsigned streams_count(const struct streams *streams)
 
 /* Serves the inputs that wait. It happens by itself after each turn's events. */
 void streams_serve_inputs(struct streams *streams);
+
+/* A place among the connections, which lasts from turn to turn. Start one zeroed. */
+struct stream_cursor {
+    struct list *next; /* NULL unless a walk is under way */
+    struct list in_streams;
+};
+
+/* Returns each open connection in turn. Call it until it returns NULL. */
+struct connection *streams_walk(struct streams *streams, struct stream_cursor *cursor);
+/* For a connection that is about to leave them. */
+void streams_remove(struct streams *streams, struct connection *connection);

@@ -34,6 +34,7 @@ struct inbox {
 
 struct socket_lane {
     struct lane lane;
+    struct event_source source;
     bool ipv6;
     bool wildcard; /* bound to every address, so each reply must name the one it leaves from */
     unsigned sent;
@@ -72,8 +73,7 @@ static bool flush(struct lane *lane)
 {
     struct socket_lane *self = socket_lane_of(lane);
     while (self->sent < self->queued) {
-        int count =
-            sendmmsg(lane->source.fd, &self->messages[self->sent], self->queued - self->sent, 0);
+        int count = sendmmsg(lane->id, &self->messages[self->sent], self->queued - self->sent, 0);
         if (count > 0) {
             self->sent += count;
         } else if (errno == EAGAIN) {
@@ -140,7 +140,7 @@ static void take_slot(const struct socket_lane *self, struct inbox *inbox, unsig
 
 static void receive(struct event_source *source)
 {
-    struct socket_lane *self = container_of(source, struct socket_lane, lane.source);
+    struct socket_lane *self = container_of(source, struct socket_lane, source);
     struct inbox *inbox = self->lane.service->inbox;
     for (unsigned i = 0; i < RECEIVE_BATCHES_PER_TURN; i++) {
         int count = recvmmsg(source->fd, inbox->messages, RECEIVE_BATCH, 0, NULL);
@@ -158,21 +158,23 @@ static void receive(struct event_source *source)
     }
 }
 
-static void discard(struct lane *lane)
+static bool start(struct lane *lane, struct loop *loop)
 {
-    for (unsigned i = 0; i < DISCARDS_MAX && recv(lane->source.fd, NULL, 0, 0) >= 0; i++) {
+    /* What came while the cache was loading is long given up, and may be out of date. */
+    for (unsigned i = 0; i < DISCARDS_MAX && recv(lane->id, NULL, 0, 0) >= 0; i++) {
     }
+    return loop_add_source(loop, &socket_lane_of(lane)->source);
 }
 
 /* ---- Opening ---- */
 
 static void close_lane(struct lane *lane)
 {
-    close(lane->source.fd);
+    close(lane->id);
     free(socket_lane_of(lane));
 }
 
-static const struct lane_type socket_lane_type = {reserve, commit, flush, discard, close_lane};
+static const struct lane_type socket_lane_type = {reserve, commit, flush, start, close_lane};
 
 static bool set_option(int fd, int level, int name, int value)
 {
@@ -229,8 +231,8 @@ bool socket_lane_open(struct datagram_service *service, const struct config *con
         free(self);
         return false;
     }
-    self->lane = (struct lane){
-        &socket_lane_type, {.fd = fd, .ready = receive}, .protocol = listener->protocol};
+    self->lane = (struct lane){&socket_lane_type, fd, .protocol = listener->protocol};
+    self->source = (struct event_source){.fd = fd, .ready = receive};
     self->ipv6 = family == AF_INET6;
     self->wildcard = is_wildcard(&listener->address);
     self->sent = self->queued = 0;

@@ -4,7 +4,6 @@
 
 #include "server/base/log.h"
 #include "server/transport/udp/socket_lane.h"
-#include "server/transport/xdp/xdp.h"
 
 static struct udp *create(unsigned count)
 {
@@ -43,10 +42,6 @@ bool udp_open(struct udp **udp, const struct config *config, const struct listen
         const struct listener *listener = &listeners->list[i];
         opened = listener->transport != TRANSPORT_UDP || open_listener(udp, config, listener);
     }
-    if (opened && *udp && config->xdp_interface) {
-        (*udp)->xdp = xdp_open(config, listeners, (*udp)->services);
-        opened = (*udp)->xdp != NULL;
-    }
     return opened;
 }
 
@@ -55,12 +50,13 @@ void udp_close(struct udp *udp)
     if (!udp) {
         return;
     }
-    xdp_close(udp->xdp);
     for (unsigned i = 0; i < udp->count; i++) {
         struct datagram_service *service = &udp->services[i];
         for (struct lane *lane = service->lanes, *next; lane; lane = next) {
             next = lane->next;
-            lane->type->close(lane);
+            if (lane->type->close) {
+                lane->type->close(lane);
+            }
         }
         free(service->inbox);
     }
@@ -82,12 +78,5 @@ void udp_each_stat(const struct udp *udp,
 #define VISIT(name) \
     visit(argument, #name, sum_counter(udp, offsetof(struct datagram_counters, name)));
     UDP_COUNTERS(VISIT)
-    if (udp->xdp) {
-        XDP_COUNTERS(VISIT)
-        struct xdp_status status = xdp_status(udp->xdp);
-        visit(argument, "xdp_dropped_ring_full", status.dropped);
-        visit(argument, "xdp_queues", status.queues);
-        visit(argument, "xdp_zero_copy_queues", status.zero_copy_queues);
-    }
 #undef VISIT
 }

@@ -1,11 +1,10 @@
-/* memcached's UDP protocol, over sockets and over AF_XDP. */
+/* memcached's UDP protocol. */
 #pragma once
 
 #include "server/transport/datagram/service.h"
 #include "server/transport/listen.h"
 
 struct udp {
-    struct xdp *xdp; /* NULL without --xdp */
     unsigned count;
     struct datagram_service services[]; /* one for each worker */
 };
@@ -18,6 +17,6 @@ bool udp_open(struct udp **udp, const struct config *config, const struct listen
 /* Takes NULL too. */
 void udp_close(struct udp *udp);
 
-/* Any thread. Shows `visit` the UDP and AF_XDP rows of `stats`. */
+/* Any thread. Shows `visit` the UDP rows of `stats`. */
 void udp_each_stat(const struct udp *udp,
                    void (*visit)(void *argument, const char *name, uint64_t value), void *argument);

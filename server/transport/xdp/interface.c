@@ -17,7 +17,7 @@
 #include "server/base/log.h"
 
 enum {
-    MTU_MIN = FRAME_HEADERS_MAX - ETH_HLEN + UDP_REPLY_DATAGRAM_MAX,
+    MTU_MIN = FRAME_UDP_HEADERS_MAX - ETH_HLEN + UDP_REPLY_DATAGRAM_MAX,
     WORD_BITS = 32,
 };
 
@@ -50,6 +50,11 @@ static bool inspect_device(struct interface *interface, int fd)
                   MTU_MIN);
         return false;
     }
+    if (interface->serves_tcp && size.ifr_mtu > RULES_FRAME_MAX - ETH_HLEN) {
+        log_error("--xdp=%s: its MTU is %d, and --xdp-tcp takes at most %d", interface->name,
+                  size.ifr_mtu, RULES_FRAME_MAX - ETH_HLEN);
+        return false;
+    }
     memcpy(interface->rules.mac, hardware.ifr_hwaddr.sa_data, ETH_ALEN);
 
     /* A driver that cannot say has one queue. */
@@ -61,7 +66,7 @@ static bool inspect_device(struct interface *interface, int fd)
 
 /* ---- Addresses ---- */
 
-static struct rule_address rule_address_of(const struct sockaddr *socket_address)
+struct rule_address rule_address_of(const struct sockaddr *socket_address)
 {
     struct rule_address address = {.ether_type = htons(ETH_P_IP)};
     if (socket_address->sa_family == AF_INET6) {
@@ -86,11 +91,15 @@ static bool add_subnet(struct interface *interface, const struct rule_subnet *su
     return true;
 }
 
-static bool listens_on(const struct listener *listener, const struct rule_address *address)
+static bool listens_on(const struct interface *interface, const struct listener *listener,
+                       const struct rule_address *address)
 {
     static const struct rule_address any;
     struct rule_address bound = rule_address_of((const struct sockaddr *)&listener->address);
-    return listener->transport == TRANSPORT_UDP && bound.ether_type == address->ether_type &&
+    bool wanted = listener->transport == TRANSPORT_UDP ||
+                  (interface->serves_tcp && listener->transport == TRANSPORT_TCP &&
+                   listener->tls == TLS_MODE_OFF);
+    return wanted && bound.ether_type == address->ether_type &&
            (memcmp(bound.words, any.words, sizeof any.words) == 0 ||
             memcmp(bound.words, address->words, sizeof bound.words) == 0);
 }
@@ -104,13 +113,16 @@ static bool add_endpoint(struct interface *interface, const struct listener *lis
                   interface->name, RULES_ENDPOINTS_MAX);
         return false;
     }
-    if (rules->endpoint_count > 0 && interface->protocol != listener->protocol) {
+    bool udp = listener->transport == TRANSPORT_UDP;
+    if (udp && interface->serves_udp && interface->protocol != listener->protocol) {
         log_error("--xdp=%s: the listeners on it must have the same protocol", interface->name);
         return false;
     }
-    interface->protocol = listener->protocol;
+    interface->protocol = udp ? listener->protocol : interface->protocol;
+    interface->serves_udp |= udp;
     uint16_t port = htons(address_port((const struct sockaddr *)&listener->address));
-    rules->endpoints[rules->endpoint_count++] = (struct rule_endpoint){*address, port};
+    rules->endpoints[rules->endpoint_count++] =
+        (struct rule_endpoint){*address, port, udp ? IPPROTO_UDP : IPPROTO_TCP};
     return true;
 }
 
@@ -121,7 +133,7 @@ static bool add_own_address(struct interface *interface, const struct ifaddrs *e
     struct rule_address mask = rule_address_of(entry->ifa_netmask);
     memcpy(subnet.mask, mask.words, sizeof subnet.mask);
     for (size_t i = 0; i < listeners->count; i++) {
-        if (listens_on(&listeners->list[i], &subnet.address) &&
+        if (listens_on(interface, &listeners->list[i], &subnet.address) &&
             !add_endpoint(interface, &listeners->list[i], &subnet.address)) {
             return false;
         }
@@ -147,8 +159,9 @@ static bool add_own_addresses(struct interface *interface, const struct listener
     }
     freeifaddrs(entries);
     if (added && interface->rules.endpoint_count == 0) {
-        log_error("--xdp=%s: the server listens on none of its addresses; name one with -l",
-                  interface->name);
+        log_error(
+            "--xdp=%s: the server listens on none of its addresses, but for TLS; name one with -l",
+            interface->name);
         return false;
     }
     return added;
@@ -199,7 +212,7 @@ static bool add_listed_subnets(struct interface *interface, const char *list)
 bool interface_inspect(struct interface *interface, const struct config *config,
                        const struct listeners *listeners)
 {
-    *interface = (struct interface){.name = config->xdp_interface};
+    *interface = (struct interface){.name = config->xdp_interface, .serves_tcp = config->xdp_tcp};
     return add_listed_subnets(interface, config->xdp_allow ? config->xdp_allow : "") &&
            inspect_device(interface, listeners->list[0].fd) &&
            add_own_addresses(interface, listeners);

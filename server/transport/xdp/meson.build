@@ -1,8 +1,9 @@
 libbpf = dependency('libbpf', version: '>=1.0', required: get_option('xdp'))
 libxdp = dependency('libxdp', required: get_option('xdp'))
+libmnl = dependency('libmnl', required: get_option('xdp'))
 bpf_compiler = find_program('clang', required: get_option('xdp'))
 
-if libbpf.found() and libxdp.found() and bpf_compiler.found()
+if libbpf.found() and libxdp.found() and libmnl.found() and bpf_compiler.found()
   # The BPF target does not look where Debian keeps asm/types.h.
   multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
   bpf_object = custom_target('redirect.bpf.o',
@@ -24,8 +25,12 @@ if libbpf.found() and libxdp.found() and bpf_compiler.found()
     command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'],
     capture: true,
   )
-  transport_sources += files('interface.c', 'queue_lane.c', 'xdp.c')
-  transport_deps += [libbpf, libxdp, declare_dependency(sources: bpf_bytes)]
+  transport_sources += files(
+    'interface.c', 'program.c', 'queue.c',
+    '../flow/fast_path.c', '../flow/flows.c', '../flow/kernel.c', '../flow/offer.c',
+    '../flow/repair.c', '../bypass/bypass.c',
+  )
+  transport_deps += [libbpf, libxdp, libmnl, declare_dependency(sources: bpf_bytes)]
 else
-  transport_sources += files('absent.c')
+  transport_sources += files('../bypass/absent.c')
 endif

@@ -1,6 +1,7 @@
 /*
- * Runs in the kernel for each frame that the interface receives. It only sorts: a request that the
- * rules admit goes to its queue's socket, to be checked there, and all else to the kernel as usual.
+ * Runs in the kernel for each frame that the interface receives. It only sorts: a datagram that the
+ * rules admit, or a segment of a diverted connection, goes to its queue's socket to be checked
+ * there. All else goes to the kernel as usual.
  */
 #include <linux/bpf.h>
 #include <linux/in.h>
@@ -27,57 +28,62 @@ struct {
     __uint(value_size, sizeof(__u32));
 } sockets SEC(".maps");
 
-struct flow {
-    __u32 source[4];
-    __u32 destination[4];
-    __u16 ether_type;
-    __u16 port;
-};
+/* The TCP connections that are diverted. The program does not read the value. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(key_size, sizeof(struct flow_key));
+    __uint(value_size, sizeof(__u32));
+} flows SEC(".maps");
 
-/* False unless the frame is a whole UDP datagram, directly after a plain IP header. */
-static __always_inline bool read_flow(const struct ethhdr *ether, const void *end,
-                                      struct flow *flow)
+/* Returns the protocol that directly follows a plain IP header, or 0. TCP starts as UDP does. */
+static __always_inline __u8 read_key(const struct ethhdr *ether, const void *end,
+                                     struct flow_key *key)
 {
-    const struct udphdr *udp;
+    key->ether_type = ether->h_proto;
     if (ether->h_proto == bpf_htons(ETH_P_IP)) {
         const struct iphdr *ip = (const void *)(ether + 1);
-        udp = (const void *)(ip + 1);
-        if ((const void *)(udp + 1) > end || ip->ihl != sizeof *ip / 4 ||
-            ip->protocol != IPPROTO_UDP || (ip->frag_off & bpf_htons(IPV4_FRAGMENT_BITS))) {
-            return false;
+        const struct udphdr *ports = (const void *)(ip + 1);
+        if ((const void *)(ports + 1) > end || ip->ihl != sizeof *ip / 4 ||
+            (ip->frag_off & bpf_htons(IPV4_FRAGMENT_BITS))) {
+            return 0;
         }
-        flow->source[0] = ip->saddr;
-        flow->destination[0] = ip->daddr;
-        flow->port = udp->dest;
-    } else if (ether->h_proto == bpf_htons(ETH_P_IPV6)) {
-        const struct ipv6hdr *ip = (const void *)(ether + 1);
-        udp = (const void *)(ip + 1);
-        if ((const void *)(udp + 1) > end || ip->nexthdr != IPPROTO_UDP) {
-            return false;
-        }
-        __builtin_memcpy(flow->source, &ip->saddr, sizeof flow->source);
-        __builtin_memcpy(flow->destination, &ip->daddr, sizeof flow->destination);
-        flow->port = udp->dest;
-    } else {
-        return false;
+        key->client[0] = ip->saddr;
+        key->server[0] = ip->daddr;
+        key->client_port = ports->source;
+        key->server_port = ports->dest;
+        return ip->protocol;
     }
-    flow->ether_type = ether->h_proto;
-    return true;
+    const struct ipv6hdr *ip = (const void *)(ether + 1);
+    const struct udphdr *ports = (const void *)(ip + 1);
+    if (ether->h_proto != bpf_htons(ETH_P_IPV6) || (const void *)(ports + 1) > end) {
+        return 0;
+    }
+    __builtin_memcpy(key->client, &ip->saddr, sizeof key->client);
+    __builtin_memcpy(key->server, &ip->daddr, sizeof key->server);
+    key->client_port = ports->source;
+    key->server_port = ports->dest;
+    return ip->nexthdr;
 }
 
-static __always_inline bool is_for_us(const struct ethhdr *ether, const struct flow *flow)
+static __always_inline bool is_for_this_interface(const struct ethhdr *ether)
 {
     for (int i = 0; i < ETH_ALEN; i++) {
         if (ether->h_dest[i] != rules.mac[i]) {
             return false;
         }
     }
+    return true;
+}
+
+static __always_inline bool is_for_a_udp_port(const struct flow_key *key)
+{
     for (__u32 i = 0; i < RULES_ENDPOINTS_MAX && i < rules.endpoint_count; i++) {
         const volatile struct rule_endpoint *endpoint = &rules.endpoints[i];
-        __u32 difference =
-            (flow->port ^ endpoint->port) | (flow->ether_type ^ endpoint->address.ether_type);
+        __u32 difference = (key->server_port ^ endpoint->port) |
+                           (IPPROTO_UDP ^ endpoint->protocol) |
+                           (key->ether_type ^ endpoint->address.ether_type);
         for (int word = 0; word < 4; word++) {
-            difference |= flow->destination[word] ^ endpoint->address.words[word];
+            difference |= key->server[word] ^ endpoint->address.words[word];
         }
         if (difference == 0) {
             return true;
@@ -86,13 +92,13 @@ static __always_inline bool is_for_us(const struct ethhdr *ether, const struct f
     return false;
 }
 
-static __always_inline bool is_from_a_served_subnet(const struct flow *flow)
+static __always_inline bool is_from_a_served_subnet(const struct flow_key *key)
 {
     for (__u32 i = 0; i < RULES_SUBNETS_MAX && i < rules.subnet_count; i++) {
         const volatile struct rule_subnet *subnet = &rules.subnets[i];
-        __u32 difference = flow->ether_type ^ subnet->address.ether_type;
+        __u32 difference = key->ether_type ^ subnet->address.ether_type;
         for (int word = 0; word < 4; word++) {
-            difference |= (flow->source[word] ^ subnet->address.words[word]) & subnet->mask[word];
+            difference |= (key->client[word] ^ subnet->address.words[word]) & subnet->mask[word];
         }
         if (difference == 0) {
             return true;
@@ -106,11 +112,14 @@ int ringcached(struct xdp_md *frame)
 {
     const struct ethhdr *ether = (const void *)(long)frame->data;
     const void *end = (const void *)(long)frame->data_end;
-    struct flow flow = {0};
     if ((const void *)(ether + 1) > end || end - (const void *)ether > RULES_FRAME_MAX ||
-        !read_flow(ether, end, &flow) || !is_for_us(ether, &flow) ||
-        !is_from_a_served_subnet(&flow)) {
+        !is_for_this_interface(ether)) {
         return XDP_PASS;
     }
-    return bpf_redirect_map(&sockets, frame->rx_queue_index, XDP_PASS);
+    struct flow_key key = {0};
+    __u8 protocol = read_key(ether, end, &key);
+    bool wanted = protocol == IPPROTO_TCP ? bpf_map_lookup_elem(&flows, &key) != 0
+                                          : protocol == IPPROTO_UDP && is_for_a_udp_port(&key) &&
+                                                is_from_a_served_subnet(&key);
+    return wanted ? bpf_redirect_map(&sockets, frame->rx_queue_index, XDP_PASS) : XDP_PASS;
 }
