@@ -19,6 +19,9 @@ class Transport(enum.Enum):
     UDP = enum.auto()
     TLS = enum.auto()
     VETH_UDP = enum.auto()
+    VETH_TCP = enum.auto()
+    # The same, but each end receives on a thread of its own, and is charged for it.
+    SPLIT_VETH_TCP = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Setup:
     max_connections: int = 1024
     transport: Transport = Transport.TCP
     placement: Placement = Placement.SHARED
+    loss: float = 0  # of the frames on veth, once the cache is filled
 
     @property
     def data_flags(self) -> list[str]:

@@ -48,19 +48,26 @@ class Server(contextlib.ExitStack):
         self._socket = self._directory / "socket"
         self._certificate = self._directory / "certificate.pem"
         self._host = LOOPBACK
-        self._enter_client_network: list[str] = []
+        self._far: veth.End | None = None
+        self._receiver: list[str] = []
 
     def start(self, program: Path) -> None:
         prefix = self.setup.placement.server_prefix(self.contender.workers)
-        if self.setup.transport is Transport.VETH_UDP:
-            enter_server_network, self._enter_client_network = self.enter_context(veth.pair())
-            prefix += enter_server_network
+        flags = list(self.contender.flags)
+        split = self.setup.transport is Transport.SPLIT_VETH_TCP
+        if split or self.setup.transport in (Transport.VETH_UDP, Transport.VETH_TCP):
+            near, self._far = self.enter_context(veth.pair(coalescing=split))
+            prefix = [*prefix, *near.enter]
+            flags = [flag.replace(veth.INTERFACE, near.name) for flag in flags]
             self._host = veth.SERVER_ADDRESS
+            if self.setup.max_connections > Setup.max_connections:
+                near.queue()
+                self._far.queue()
         if self.setup.transport is Transport.TLS:
             run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
                  "-nodes", "-subj", "/CN=bench", "-addext", f"subjectAltName=IP:{LOOPBACK}",
                  "-keyout", self._certificate.with_suffix(".key"), "-out", self._certificate])
-        command = [*prefix, program, *self._server_flags(), *self.contender.flags]
+        command = [*prefix, program, *self._server_flags(), *flags]
         with open(self._directory / "log", "wb") as log:
             self._process = subprocess.Popen([str(word) for word in command], stdout=log,
                                              stderr=log, stdin=subprocess.DEVNULL)
@@ -68,6 +75,10 @@ class Server(contextlib.ExitStack):
         self.callback(self._process.wait)
         self.callback(self._process.kill)
         self._wait_until_ready()
+        if split and self._far:
+            cores = machine.CORES[:self.contender.workers]
+            self._far.receive_on_own_thread(cores)
+            self._receiver = [f"--helper-pid={near.receive_on_own_thread(cores)}"]
 
     def _server_flags(self) -> list[object]:
         setup, workers = self.setup, self.contender.workers
@@ -98,8 +109,8 @@ class Server(contextlib.ExitStack):
         if self.contender.program == "floor":
             where += ["--no-verify"]
         try:
-            output = run([*prefix, *self._enter_client_network, self._bench, "--json",
-                          f"--server-pid={self.pid}", *where, *flags])
+            output = run([*prefix, *(self._far.enter if self._far else []), self._bench, "--json",
+                          f"--server-pid={self.pid}", *self._receiver, *where, *flags])
         except Failure:
             self._check_alive()
             raise
@@ -129,6 +140,8 @@ class Server(contextlib.ExitStack):
         if self.contender.program != "floor":
             self.send("--prefill-only", "--connections=4", *self.setup.data_flags,
                       "--mix=incr" if self.setup.counters else "--mix=set")
+        if self.setup.loss and self._far:
+            self._far.drop(self.setup.loss)
 
     @property
     def client_prefix(self) -> list[str]:

@@ -94,7 +94,8 @@ static void run_phase(struct run *run, const char *title, struct phase phase)
 {
     phase.interrupted = &interrupted;
     uint64_t keys_before = keys_so_far(run);
-    struct usage before = usage_now((pid_t)run->options.server_pid);
+    struct server_pids server = {(pid_t)run->options.server_pid, (pid_t)run->options.helper_pid};
+    struct usage before = usage_now(server);
     for (unsigned i = 0; i < run->options.threads; i++) {
         run->runners[i].phase = &phase;
         int error = pthread_create(&run->runners[i].thread, NULL, run_client, &run->runners[i]);
@@ -103,7 +104,7 @@ static void run_phase(struct run *run, const char *title, struct phase phase)
         }
     }
     join_showing_progress(run, title, keys_before);
-    run->usage = usage_since(&before, (pid_t)run->options.server_pid);
+    run->usage = usage_since(&before, server);
 
     memset(&run->tally, 0, sizeof run->tally);
     for (unsigned i = 0; i < run->options.threads; i++) {

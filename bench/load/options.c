@@ -193,6 +193,8 @@ static const struct flag flags[] = {
     {"no-verify", 0, NULL, NULL, "do not check the values read", FIELD(switch, no_verify)},
     {"server-pid", 0, "PID", NULL, "report this local process's CPU time", FIELD(whole, server_pid),
      RANGE(NONE, 1, INT32_MAX)},
+    {"helper-pid", 0, "PID", NULL, "add this one's to it, such as a NAPI thread's",
+     FIELD(whole, helper_pid), RANGE(NONE, 1, INT32_MAX)},
     {"json", 0, NULL, NULL, "report in JSON", FIELD(switch, json)},
     {.name = "help", .letter = 'h', .help = "print this text"},
     {.name = "version", .letter = 'V', .help = "print the version"},

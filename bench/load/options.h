@@ -34,6 +34,7 @@ struct options {
     double duration, warmup, timeout;
     bool prefill_only, json;
     uint64_t server_pid;
+    uint64_t helper_pid;
 };
 
 /* Exits after --help, --version and any mistake. */

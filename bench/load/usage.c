@@ -33,25 +33,28 @@ static double machine_idle(void)
     return ticks * 1e9 / (double)sysconf(_SC_CLK_TCK);
 }
 
-struct usage usage_now(pid_t server)
+static double cpu_time_of(pid_t process)
+{
+    clockid_t clock;
+    int error = process ? clock_getcpuclockid(process, &clock) : 0;
+    if (error) {
+        errx(EXIT_FAILURE, "cannot measure process %d: %s", process, strerror(error));
+    }
+    return process ? (double)clock_read(clock) : 0;
+}
+
+struct usage usage_now(struct server_pids server)
 {
     struct usage usage = {
         .wall = (double)clock_now(),
         .client_cpu = (double)clock_read(CLOCK_PROCESS_CPUTIME_ID),
     };
     usage.machine_cpu = usage.wall * (double)sysconf(_SC_NPROCESSORS_ONLN) - machine_idle();
-    if (server != 0) {
-        clockid_t clock;
-        int error = clock_getcpuclockid(server, &clock);
-        if (error) {
-            errx(EXIT_FAILURE, "cannot measure process %d: %s", server, strerror(error));
-        }
-        usage.server_cpu = (double)clock_read(clock);
-    }
+    usage.server_cpu = cpu_time_of(server.main) + cpu_time_of(server.helper);
     return usage;
 }
 
-struct usage usage_since(const struct usage *before, pid_t server)
+struct usage usage_since(const struct usage *before, struct server_pids server)
 {
     struct usage now = usage_now(server);
     return (struct usage){

@@ -11,6 +11,12 @@ struct usage {
     double machine_cpu; /* every core's busy time, in steps of a clock tick */
 };
 
-/* `server` may be 0. Ends the program if there is no such process. */
-struct usage usage_now(pid_t server);
-struct usage usage_since(const struct usage *before, pid_t server);
+/* Either may be 0. */
+struct server_pids {
+    pid_t main;
+    pid_t helper;
+};
+
+/* Ends the program if there is no such process. */
+struct usage usage_now(struct server_pids server);
+struct usage usage_since(const struct usage *before, struct server_pids server);

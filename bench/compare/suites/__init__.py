@@ -10,6 +10,7 @@ from bench.compare.suites.memtier import Memtier
 from bench.compare.suites.misses import Misses
 from bench.compare.suites.scaling import Scaling
 from bench.compare.suites.sessions import Sessions
+from bench.compare.suites.xdp_tcp import XdpTcp
 
 SUITES: list[Suite] = [Cost(), Interfaces(), OtherLoads(), Scaling(), Latency(), Idle(), Density(),
-                       Misses(), Sessions(), Bypass(), Memtier()]
+                       Misses(), Sessions(), Bypass(), XdpTcp(), Memtier()]

@@ -14,6 +14,7 @@ COST = "server_ns_per_key"
 BATCHED = "--pipeline=16"
 UNIFORM = "--popularity=uniform"
 SMALL = Setup(keys=100_000)
+MIDDLING = Setup(keys=200_000, value_size=700)
 # For batched loads of small values that have no target of their own.
 BATCHED_TARGET = 1.6
 
@@ -45,23 +46,26 @@ class Cost(CostSuite):
     method = """Server CPU nanoseconds per key; lower is better. One worker and the client share a
         core. Unless stated: 64 connections, a million keys of 20 bytes, values of 100 bytes, Zipf
         0.99 and 10% sets. The full caches have `-m 128`, pipeline 16 and uniform keys: half sets
-        over 3 million keys when evicting, all sets over 700,000 when overwriting. The 4 KiB row has
-        50,000 keys; the 100 KB row has 2,000 and no pipelining. The floor is an io_uring server
-        that stores nothing."""
+        over 3 million keys when evicting, all sets over 700,000 when overwriting. The 700-byte rows
+        have 200,000 keys, the 4 KiB row 50,000, and the 100 KB row 2,000 and no pipelining. The
+        floor is an io_uring server that stores nothing."""
     must_beat_pogocache = True
     fixed_rows = [replace(row, contenders=(*CACHES, FLOOR)) for row in [
-        Row("unpipelined", "No pipelining", "", 1.55),
-        Row("pipeline16", "Pipeline 16", BATCHED, 2.7),
-        Row("pipeline64", "Pipeline 64", "--pipeline=64", 6),
-        Row("multiget", "32-key get", "--multiget=32", 3),
-        Row("multiget-uniform", "32-key get, uniform", f"--multiget=32 {UNIFORM}", 3.5),
-        Row("sets", "Pipeline 16, all sets", f"{BATCHED} --mix=set", 2.5),
-        Row("evicting", "Full cache, evicting", f"{BATCHED} {UNIFORM} --mix=get,set", 2,
+        Row("unpipelined", "No pipelining", "", 1.4),
+        Row("pipeline16", "Pipeline 16", BATCHED, 3.1),
+        Row("pipeline64", "Pipeline 64", "--pipeline=64", 8),
+        Row("multiget", "32-key get", "--multiget=32", 4),
+        Row("multiget-uniform", "32-key get, uniform", f"--multiget=32 {UNIFORM}", 5.5),
+        Row("sets", "Pipeline 16, all sets", f"{BATCHED} --mix=set", 2.9),
+        Row("evicting", "Full cache, evicting", f"{BATCHED} {UNIFORM} --mix=get,set", 3,
             Setup(keys=3_000_000, memory_mb=128)),
         # The long warm-up takes a log-structured store to where it must reclaim space.
         Row("overwriting", "Full cache, overwriting", f"{BATCHED} {UNIFORM} --mix=set --warmup=0.5",
-            2, Setup(keys=700_000, memory_mb=128)),
-        Row("4k", "4 KiB values, pipeline 16", BATCHED, 1.4, Setup(keys=50_000, value_size=4096)),
+            3.5, Setup(keys=700_000, memory_mb=128)),
+        Row("4k", "4 KiB values, pipeline 16", BATCHED, 1.6, Setup(keys=50_000, value_size=4096)),
+        Row("700b-sets", "700-byte values, pipeline 16, half sets", f"{BATCHED} --mix=get,set", 2.4,
+            MIDDLING),
+        Row("700b-multiget", "700-byte values, 100-key get", "--multiget=100", 3.7, MIDDLING),
         Row("100k", "100 KB values", "", 1, Setup(keys=2000, value_size=100_000)),
     ]]
 
