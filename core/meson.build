@@ -1,5 +1,5 @@
 core_sources = files(
-  'memory/blob.c', 'memory/heap.c', 'memory/pool.c', 'memory/region.c',
+  'memory/blob.c', 'memory/heap.c', 'memory/pool.c', 'memory/region.c', 'memory/shelf.c',
   'logs/holes.c', 'logs/segment.c',
   'index/index.c',
   'eviction/ghost.c', 'eviction/policy.c', 'eviction/stay.c',

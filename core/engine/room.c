@@ -59,7 +59,7 @@ enum cache_status room_take_blob(struct cache_thread *thread, uint32_t len, int6
     if (status != CACHE_OK) {
         return status;
     }
-    *blob = blob_allocate(pool, len);
+    *blob = blob_allocate(pool, thread->id, len);
     return update_demand(thread, *blob, size, own);
 }
 

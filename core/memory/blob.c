@@ -5,11 +5,11 @@ size_t blob_size_for(const struct pool *pool, uint32_t len)
     return heap_round(&pool->heaps[HEAP_BLOBS], offsetof(struct blob, bytes) + len);
 }
 
-struct blob *blob_allocate(struct pool *pool, uint32_t len)
+struct blob *blob_allocate(struct pool *pool, unsigned thread, uint32_t len)
 {
     size_t size = blob_size_for(pool, len);
     struct heap *heap = &pool->heaps[HEAP_BLOBS];
-    struct blob *blob = pool_take(pool, heap, size, USE_UPLOADS, PRIORITY_CLIENT);
+    struct blob *blob = pool_take_blob(pool, thread, size);
     if (blob) {
         *blob = (struct blob){.pool = pool, .refcount = 1, .len = len};
         blob->retired = (struct retired){
@@ -47,4 +47,9 @@ void blob_store(struct blob *blob)
 void blob_unstore(struct blob *blob)
 {
     pool_retire(blob->pool, &blob->retired, USE_BLOBS);
+}
+
+void blob_supersede(struct blob *blob, unsigned thread)
+{
+    pool_shelve_blob(blob->pool, thread, &blob->retired);
 }

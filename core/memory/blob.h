@@ -23,10 +23,12 @@ static inline size_t blob_size(const struct blob *blob)
 
 size_t blob_size_for(const struct pool *pool, uint32_t len);
 /* NULL if the pool has no room now. */
-struct blob *blob_allocate(struct pool *pool, uint32_t len);
-/* Each at most once in a blob's life, by the holder of its key's partition. */
+struct blob *blob_allocate(struct pool *pool, unsigned thread, uint32_t len);
+/* For the holder of its key's partition. A blob is stored once at most. */
 void blob_store(struct blob *blob);
 void blob_unstore(struct blob *blob);
+/* Unstores one that was overwritten, whose memory the thread may soon want again. */
+void blob_supersede(struct blob *blob, unsigned thread);
 
 /* Whether anyone but the cache holds a reference, so that eviction would free nothing. */
 static inline bool blob_pinned(const struct blob *blob)

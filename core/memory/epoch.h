@@ -6,9 +6,21 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 #include "core/counter.h"
 
 #define EPOCH_OUTSIDE UINT64_MAX
+
+/* Embedded in whatever readers may still see after it is unlinked. */
+struct retired {
+    struct retired *next;
+    uint64_t epoch;
+    struct heap *heap;
+    void *start;
+    size_t size;
+    _Atomic uint32_t *refcount; /* if set, the memory is kept while others hold a reference */
+};
 
 /* Written only by its own thread. */
 struct epoch_reader {

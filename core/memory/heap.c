@@ -168,7 +168,7 @@ static void cut(struct heap *heap, uint32_t first, uint32_t lead, uint32_t len)
 
 /* ---- Taking and giving ---- */
 
-static void *priority(struct heap *heap, uint32_t first, uint32_t len)
+static void *mark_taken(struct heap *heap, uint32_t first, uint32_t len)
 {
     mark(heap, first, len, RUN_TAKEN);
     ASAN_UNPOISON_MEMORY_REGION(address_of(heap, first), bytes_in(heap, len));
@@ -183,7 +183,7 @@ void *heap_take_warm(struct heap *heap, size_t size)
         return NULL;
     }
     cut(heap, first, 0, len);
-    return priority(heap, first, len);
+    return mark_taken(heap, first, len);
 }
 
 void *heap_take_cold(struct heap *heap, size_t size)
@@ -201,7 +201,7 @@ void *heap_take_cold(struct heap *heap, size_t size)
     /* Starting in what the last one left over keeps a series of them free of slivers. */
     first = merge_and_list(heap, first, whole, RUN_WARM);
     cut(heap, first, 0, len);
-    return priority(heap, first, len);
+    return mark_taken(heap, first, len);
 }
 
 void heap_give(struct heap *heap, void *start, size_t size)
@@ -211,29 +211,41 @@ void heap_give(struct heap *heap, void *start, size_t size)
                    size >> heap->unit_shift, RUN_WARM);
 }
 
-/* Only a run's ends are ever read, so the entries around units that have joined one can go. */
-static void discard_entries(struct heap *heap, uint32_t run, uint32_t first, uint32_t len)
-{
-    int64_t margin = page_size() / sizeof(struct run);
-    int64_t from = larger(first - margin, run + 1);
-    int64_t to = smaller(first + len + margin, run + run_at(heap, run)->len - 1);
-    pages_discard(run_at(heap, from), larger(to - from, 0) * sizeof(struct run));
-}
+/* ---- Trimming ---- */
 
-size_t heap_trim(struct heap *heap, size_t size)
+struct heap_trim heap_begin_trim(struct heap *heap, size_t size)
 {
     /* The shortest run is the least likely to be of use. */
     uint32_t run = find_fit(heap, shortest_trimmable(heap), RUN_WARM);
     if (!run) {
-        return 0;
+        return (struct heap_trim){0};
     }
     uint32_t first = round_to_page(heap, run);
     uint32_t len = smaller((run + run_at(heap, run)->len - first) & -heap->page_units,
                            round_to_page(heap, heap_round(heap, size) >> heap->unit_shift));
     cut(heap, run, first - run, len);
-    pages_discard(address_of(heap, first), bytes_in(heap, len));
-    discard_entries(heap, merge_and_list(heap, first, len, RUN_COLD), first, len);
-    return bytes_in(heap, len);
+
+    /* Enough cold units around them are taken too that whole pages of their entries can go. */
+    uint32_t cold = merge_and_list(heap, first, len, RUN_COLD);
+    int64_t margin = page_size() / sizeof(struct run);
+    uint32_t from = larger(first - margin, cold);
+    uint32_t to = smaller(first + len + margin, cold + run_at(heap, cold)->len);
+    cut(heap, cold, from - cold, to - from);
+    mark(heap, from, to - from, RUN_TAKEN);
+    return (struct heap_trim){address_of(heap, first), bytes_in(heap, len), from, to - from};
+}
+
+void heap_discard(const struct heap *heap, const struct heap_trim *trim)
+{
+    pages_discard(trim->start, trim->bytes);
+    /* Only a run's ends are ever read. */
+    pages_discard(run_at(heap, trim->first_taken + 1),
+                  larger((int64_t)trim->units_taken - 2, 0) * sizeof(struct run));
+}
+
+void heap_end_trim(struct heap *heap, const struct heap_trim *trim)
+{
+    merge_and_list(heap, trim->first_taken, trim->units_taken, RUN_COLD);
 }
 
 /* ---- Huge pages ---- */
@@ -252,7 +264,7 @@ void *heap_take_huge(struct heap *heap)
     if (!advance_frontier(heap, (uint64_t)first + len)) {
         return NULL;
     }
-    void *start = priority(heap, first, len);
+    void *start = mark_taken(heap, first, len);
     if (first > gap_start) {
         merge_and_list(heap, gap_start, first - gap_start, RUN_COLD);
     }

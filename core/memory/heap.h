@@ -55,8 +55,21 @@ void *heap_take_warm(struct heap *heap, size_t size);
 /* Up to a page more turns warm. NULL if the kernel will commit no more. */
 void *heap_take_cold(struct heap *heap, size_t size);
 void heap_give(struct heap *heap, void *start, size_t size);
-/* Turns the pages of one warm run, or about `size` bytes of them, cold. Returns how many bytes. */
-size_t heap_trim(struct heap *heap, size_t size);
+
+/* Pages on their way from warm to cold. Until then they are taken, with some around them. */
+struct heap_trim {
+    void *start;
+    size_t bytes;
+    uint32_t first_taken;
+    uint32_t units_taken;
+};
+
+/* Chooses the pages of one warm run, or about `size` bytes of them. If any, the other two follow.
+ */
+struct heap_trim heap_begin_trim(struct heap *heap, size_t size);
+/* The slow step, and the one that needs no lock. */
+void heap_discard(const struct heap *heap, const struct heap_trim *trim);
+void heap_end_trim(struct heap *heap, const struct heap_trim *trim);
 
 /* False if the heap is too small or too sparse to be worth a huge page. */
 bool heap_suits_huge(const struct heap *heap);

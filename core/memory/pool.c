@@ -5,7 +5,7 @@
 
 #include "core/base/arithmetic.h"
 
-/* Bounds on the work done under the lock in one call. */
+/* Bounds on the work done in one call. */
 enum {
     TRIM_BYTES_MAX = 2 << 20,
     TRIM_CALLS_MAX = 32,
@@ -22,17 +22,31 @@ enum {
     BLOB_UNIT_SHIFT = 11
 };
 
-static int64_t total_used(const struct pool *pool)
+static void count(struct pool *pool, enum pool_use use, int64_t size)
 {
-    return counter_read(&pool->limit) - counter_read(&pool->room) +
-           counter_read(&pool->used[USE_RETIRED]);
+    atomic_fetch_add_explicit(&pool->used[use], size, memory_order_relaxed);
+}
+
+static void add_room(struct pool *pool, int64_t size)
+{
+    atomic_fetch_add_explicit(&pool->room, size, memory_order_relaxed);
 }
 
 static void charge(struct pool *pool, enum pool_use use, int64_t size)
 {
-    counter_add(&pool->used[use], size);
+    pool->taken += size;
+    count(pool, use, size);
     if (use != USE_RETIRED) {
-        counter_add(&pool->room, -size);
+        add_room(pool, -size);
+    }
+}
+
+void pool_transfer(struct pool *pool, size_t size, enum pool_use from, enum pool_use to)
+{
+    count(pool, to, size);
+    count(pool, from, -(int64_t)size);
+    if (from == USE_RETIRED || to == USE_RETIRED) {
+        add_room(pool, to == USE_RETIRED ? (int64_t)size : -(int64_t)size);
     }
 }
 
@@ -60,12 +74,14 @@ bool pool_init(struct pool *pool, const struct pool_layout *layout)
     pool->min_reserve = (int64_t)(1 + layout->partitions / 4) << layout->segment_shift;
     pool->epochs.readers = aligned_alloc(CACHE_LINE, layout->threads * sizeof(struct epoch_reader));
     pool->heaps = calloc(HEAP_SEGMENTS + layout->segment_heaps, sizeof *pool->heaps);
-    if (!pool->epochs.readers || !pool->heaps) {
+    pool->shelves = aligned_alloc(CACHE_LINE, layout->threads * sizeof *pool->shelves);
+    if (!pool->epochs.readers || !pool->heaps || !pool->shelves) {
         return false;
     }
     pool->epochs.reader_count = layout->threads;
     for (unsigned i = 0; i < layout->threads; i++) {
         atomic_init(&pool->epochs.readers[i].seen, EPOCH_OUTSIDE);
+        pool->shelves[i] = (struct shelf){.newest = NULL};
     }
     pool->heap_count = HEAP_SEGMENTS + layout->segment_heaps;
     size_t span = layout->segment_heaps * SEGMENT_HEAP_SIZE;
@@ -87,6 +103,7 @@ void pool_destroy(struct pool *pool)
         heap_destroy(&pool->heaps[i]);
     }
     free(pool->heaps);
+    free(pool->shelves);
     free(pool->epochs.readers);
     pthread_cond_destroy(&pool->running_low);
     pthread_mutex_destroy(&pool->lock);
@@ -105,7 +122,7 @@ void pool_set_limit(struct pool *pool, size_t limit)
     int64_t reserve = smaller(pool->min_reserve + limit / 1024, limit / 8);
 
     pthread_mutex_lock(&pool->lock);
-    counter_add(&pool->room, (int64_t)limit - counter_read(&pool->limit));
+    add_room(pool, (int64_t)limit - counter_read(&pool->limit));
     counter_set(&pool->limit, limit);
     counter_set(&pool->withheld, withheld);
     counter_set(&pool->reserve, reserve);
@@ -123,6 +140,23 @@ size_t pool_descriptor_bytes(struct pool *pool)
     }
     pthread_mutex_unlock(&pool->lock);
     return bytes;
+}
+
+/* ---- Freeing ---- */
+
+static void enqueue(struct pool *pool, struct retired *list)
+{
+    *(pool->oldest_retired ? &pool->newest_retired->next : &pool->oldest_retired) = list;
+    for (; list; list = list->next) {
+        pool->newest_retired = list;
+    }
+}
+
+static void clear_shelves(struct pool *pool)
+{
+    for (unsigned i = 0; i < pool->epochs.reader_count; i++) {
+        enqueue(pool, shelf_clear(&pool->shelves[i]));
+    }
 }
 
 static void reclaim(struct pool *pool)
@@ -145,13 +179,27 @@ static void reclaim(struct pool *pool)
     }
 }
 
-/* Releases spare memory until `size` more bytes could be resident. False if not there yet. */
-static bool trim(struct pool *pool, int64_t size)
+/* Gives about `size` spare bytes to the kernel, without the lock meanwhile. Returns how many. */
+static int64_t release(struct pool *pool, struct heap *heap, size_t size)
+{
+    struct heap_trim trim = heap_begin_trim(heap, size);
+    if (trim.bytes > 0) {
+        recount(pool, -(int64_t)trim.bytes);
+        pthread_mutex_unlock(&pool->lock);
+        heap_discard(heap, &trim);
+        pthread_mutex_lock(&pool->lock);
+        heap_end_trim(heap, &trim);
+    }
+    return trim.bytes;
+}
+
+/* Releases spare memory until all that is taken could be resident. False if not there yet. */
+static bool trim(struct pool *pool)
 {
     int64_t allowance = TRIM_BYTES_MAX;
     for (unsigned calls = 0;; calls++) {
         int64_t spare = counter_read(&pool->spare);
-        int64_t excess = smaller(total_used(pool) + spare + size - pool->ceiling, spare);
+        int64_t excess = smaller(pool->taken + spare - pool->ceiling, spare);
         if (excess <= 0 || allowance <= 0 || calls == TRIM_CALLS_MAX) {
             return excess <= 0;
         }
@@ -161,10 +209,19 @@ static bool trim(struct pool *pool, int64_t size)
                 richest = &pool->heaps[i];
             }
         }
-        int64_t released = heap_trim(richest, smaller(excess, allowance));
-        recount(pool, -released);
-        allowance -= released;
+        allowance -= release(pool, richest, smaller(excess, allowance));
     }
+}
+
+/* The size counts as taken meanwhile, so that no other thread uses the room that is made for it. */
+static bool trim_for(struct pool *pool, int64_t size)
+{
+    pool->taken += size;
+    pool->promised += size;
+    bool trimmed = trim(pool);
+    pool->promised -= size;
+    pool->taken -= size;
+    return trimmed;
 }
 
 /* ---- Huge pages ---- */
@@ -172,7 +229,7 @@ static bool trim(struct pool *pool, int64_t size)
 /* Near the limit, a huge page would soon be split again. */
 static bool is_plentiful(const struct pool *pool)
 {
-    return total_used(pool) + counter_read(&pool->spare) + 2 * HUGE_PAGE <= pool->ceiling;
+    return pool->taken + counter_read(&pool->spare) + 2 * HUGE_PAGE <= pool->ceiling;
 }
 
 static bool may_add_huge_page(const struct pool *pool, const struct heap *heap)
@@ -259,10 +316,14 @@ void pool_stop_prefaulting(struct pool *pool)
 
 /* ---- Taking and giving ---- */
 
-static bool may_take(const struct pool *pool, int64_t size, enum pool_priority priority)
+static bool may_take(struct pool *pool, int64_t size, enum pool_priority priority)
 {
     int64_t kept = priority == PRIORITY_CLIENT ? counter_read(&pool->reserve) : 0;
-    return total_used(pool) + size + kept <= pool->ceiling ||
+    if (pool->taken + size + kept > pool->ceiling) {
+        clear_shelves(pool);
+        reclaim(pool);
+    }
+    return pool->taken + size + kept <= pool->ceiling ||
            (priority == PRIORITY_CLEANER && !pool->oldest_retired);
 }
 
@@ -288,10 +349,9 @@ static void *take_cold(struct pool *pool, struct heap *heap, size_t size)
     return start;
 }
 
-void *pool_take(struct pool *pool, struct heap *heap, size_t size, enum pool_use use,
-                enum pool_priority priority)
+static void *take(struct pool *pool, struct heap *heap, size_t size, enum pool_use use,
+                  enum pool_priority priority)
 {
-    pthread_mutex_lock(&pool->lock);
     reclaim(pool);
     void *start = may_take(pool, size, priority) ? take_warm(pool, heap, size) : NULL;
     if (!start && size <= HUGE_PAGE / 2 && may_add_huge_page(pool, heap)) {
@@ -299,7 +359,7 @@ void *pool_take(struct pool *pool, struct heap *heap, size_t size, enum pool_use
     }
     if (!start && may_take(pool, size, priority)) {
         start = take_warm(pool, heap, size);
-        if (!start && trim(pool, size)) {
+        if (!start && trim_for(pool, size)) {
             start = take_cold(pool, heap, size);
         }
     }
@@ -309,6 +369,14 @@ void *pool_take(struct pool *pool, struct heap *heap, size_t size, enum pool_use
     if (is_running_low(pool, heap)) {
         pthread_cond_signal(&pool->running_low);
     }
+    return start;
+}
+
+void *pool_take(struct pool *pool, struct heap *heap, size_t size, enum pool_use use,
+                enum pool_priority priority)
+{
+    pthread_mutex_lock(&pool->lock);
+    void *start = take(pool, heap, size, use, priority);
     pthread_mutex_unlock(&pool->lock);
     return start;
 }
@@ -321,31 +389,50 @@ void pool_give(struct pool *pool, struct heap *heap, void *start, size_t size, e
     pthread_mutex_unlock(&pool->lock);
 }
 
+static void stamp(struct pool *pool, struct retired *retired, enum pool_use use)
+{
+    retired->next = NULL;
+    retired->epoch = epoch_advance(&pool->epochs);
+    pool_transfer(pool, retired->size, use, USE_RETIRED);
+}
+
 void pool_retire(struct pool *pool, struct retired *retired, enum pool_use use)
 {
     pthread_mutex_lock(&pool->lock);
-    retired->next = NULL;
-    retired->epoch = epoch_advance(&pool->epochs);
-    *(pool->oldest_retired ? &pool->newest_retired->next : &pool->oldest_retired) = retired;
-    pool->newest_retired = retired;
-    charge(pool, use, -(int64_t)retired->size);
-    charge(pool, USE_RETIRED, retired->size);
+    stamp(pool, retired, use);
+    enqueue(pool, retired);
     pthread_mutex_unlock(&pool->lock);
 }
 
-void pool_transfer(struct pool *pool, size_t size, enum pool_use from, enum pool_use to)
+void pool_shelve_blob(struct pool *pool, unsigned thread, struct retired *retired)
 {
+    stamp(pool, retired, USE_BLOBS);
+    shelf_put(&pool->shelves[thread], retired);
+}
+
+void *pool_take_blob(struct pool *pool, unsigned thread, size_t size)
+{
+    struct retired *unwanted = NULL;
+    struct retired *reused =
+        counter_read(&pool->room) >= (int64_t)size + counter_read(&pool->reserve)
+            ? shelf_take(&pool->shelves[thread], &pool->epochs, size, &unwanted)
+            : NULL;
+    if (reused) {
+        pool_transfer(pool, size, USE_RETIRED, USE_UPLOADS);
+        return reused->start;
+    }
     pthread_mutex_lock(&pool->lock);
-    counter_add(&pool->used[from], -(int64_t)size);
-    counter_add(&pool->used[to], size);
+    enqueue(pool, unwanted);
+    void *start = take(pool, &pool->heaps[HEAP_BLOBS], size, USE_UPLOADS, PRIORITY_CLIENT);
     pthread_mutex_unlock(&pool->lock);
+    return start;
 }
 
 bool pool_lend(struct pool *pool, size_t size)
 {
     pthread_mutex_lock(&pool->lock);
     reclaim(pool);
-    bool lent = may_take(pool, size, PRIORITY_CLIENT) && trim(pool, size);
+    bool lent = may_take(pool, size, PRIORITY_CLIENT) && trim_for(pool, size);
     if (lent) {
         charge(pool, USE_LENT, size);
     }
@@ -360,15 +447,16 @@ void pool_recover(struct pool *pool, size_t size, enum pool_use use)
     pthread_mutex_unlock(&pool->lock);
 }
 
-bool pool_maintain(struct pool *pool)
+bool pool_maintain(struct pool *pool, unsigned thread)
 {
     pthread_mutex_lock(&pool->lock);
+    enqueue(pool, shelf_clear(&pool->shelves[thread]));
     reclaim(pool);
     bool shrinking = counter_read(&pool->room) < counter_read(&pool->reserve);
-    int64_t needed = shrinking ? total_used(pool) + 2 * counter_read(&pool->headroom) : 0;
+    int64_t needed = shrinking ? pool->taken + 2 * counter_read(&pool->headroom) : 0;
     pool->ceiling = larger(counter_read(&pool->limit), smaller(pool->ceiling, needed));
-    bool more = !trim(pool, 0) || (pool->oldest_retired &&
-                                   pool->oldest_retired->epoch <= epoch_oldest(&pool->epochs));
+    bool more = !trim(pool) || (pool->oldest_retired &&
+                                pool->oldest_retired->epoch <= epoch_oldest(&pool->epochs));
     pthread_mutex_unlock(&pool->lock);
     return more;
 }
@@ -376,10 +464,11 @@ bool pool_maintain(struct pool *pool)
 void pool_release_spare(struct pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
+    clear_shelves(pool);
     reclaim(pool);
     for (struct heap *heap = pool->heaps; heap < pool->heaps + pool->heap_count; heap++) {
         while (heap_trimmable_bytes(heap)) {
-            recount(pool, -(int64_t)heap_trim(heap, heap_trimmable_bytes(heap)));
+            release(pool, heap, heap_trimmable_bytes(heap));
         }
     }
     pthread_mutex_unlock(&pool->lock);

@@ -1,6 +1,6 @@
 /*
- * The one budget that all partitions draw on. Any thread may call; a mutex guards the heaps, and
- * is taken once per segment, table or blob.
+ * The one budget that all partitions draw on. Any thread may call. A mutex guards the heaps. It is
+ * not held while memory is faulted in or given back to the kernel, and an overwrite can do without.
  *
  *   0                                              limit - headroom   limit - reserve   limit
  *   |------------------ in use ------------------------|-- cleaning runs --|-- upkeep only --|
@@ -9,8 +9,8 @@
 
 #include <pthread.h>
 
-#include "core/memory/epoch.h"
 #include "core/memory/heap.h"
+#include "core/memory/shelf.h"
 
 enum pool_use {
     USE_SEGMENTS,
@@ -38,20 +38,11 @@ enum heap_id {
     HEAP_SEGMENTS, /* the first of several */
 };
 
-/* Embedded in whatever readers may still see after it is unlinked. */
-struct retired {
-    struct retired *next;
-    uint64_t epoch;
-    struct heap *heap;
-    void *start;
-    size_t size;
-    _Atomic uint32_t *refcount; /* if set, the memory is kept while others hold a reference */
-};
-
 struct pool {
     struct epochs epochs;
+    struct shelf *shelves; /* by thread */
 
-    /* Read by every write, changed under the lock. */
+    /* Read by every write. `room` and `used` may change without the lock. */
     _Alignas(CACHE_LINE) counter room; /* the limit, less all that is neither free nor retired */
     counter limit;
     counter reserve;
@@ -59,6 +50,8 @@ struct pool {
 
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
     counter used[USE_COUNT];
+    int64_t taken;    /* all that is not free, or that a trim is making room for */
+    int64_t promised; /* the latter */
     counter spare;
     counter withheld;    /* of the limit that was asked for; `limit` is the rest */
     int64_t ceiling;     /* the limit in force: it follows a lowered limit as memory is freed */
@@ -124,7 +117,13 @@ void *pool_take(struct pool *pool, struct heap *heap, size_t size, enum pool_use
 void pool_give(struct pool *pool, struct heap *heap, void *start, size_t size, enum pool_use use);
 /* For memory that was just unlinked. The caller fills in what to free. */
 void pool_retire(struct pool *pool, struct retired *retired, enum pool_use use);
+/* Takes no lock. */
 void pool_transfer(struct pool *pool, size_t size, enum pool_use from, enum pool_use to);
+
+/* As pool_take() for an upload, but tries the thread's shelf first. */
+void *pool_take_blob(struct pool *pool, unsigned thread, size_t size);
+/* As pool_retire() for a stored blob, but takes no lock. */
+void pool_shelve_blob(struct pool *pool, unsigned thread, struct retired *retired);
 
 /* Leaves `size` bytes of the limit unused and not resident. False if they are not free now. */
 bool pool_lend(struct pool *pool, size_t size);
@@ -132,6 +131,6 @@ bool pool_lend(struct pool *pool, size_t size);
 void pool_recover(struct pool *pool, size_t size, enum pool_use use);
 
 /* Frees what readers have left and trims toward a lowered limit. True if there is more to trim. */
-bool pool_maintain(struct pool *pool);
+bool pool_maintain(struct pool *pool, unsigned thread);
 /* Hands all free memory back to the kernel, however long that takes. */
 void pool_release_spare(struct pool *pool);

@@ -71,7 +71,7 @@ bool cache_maintain(struct cache_thread *thread)
     room_review(thread);
     thread_end_views(thread);
     /* Expired items go first, so that live ones are not evicted in their place. */
-    bool more = pool_maintain(&cache->pool) || maintain_partitions(thread);
+    bool more = pool_maintain(&cache->pool, thread->id) || maintain_partitions(thread);
     /* Writers clean the rest of the way, so a cache that only just fits is left whole. */
     if (!more && (woken || counter_read(&cache->pool.room) < cleaner_least_room(cache))) {
         more = cleaner_make_room(thread, NULL, cleaner_goal(cache)) && cleaner_is_needed(cache);

@@ -39,7 +39,7 @@ static void gather_class(const struct cache *cache, unsigned id, struct cache_cl
 
 static struct cache_memory_stats gather_memory(const struct pool *pool)
 {
-    /* The lock keeps memory that is changing hands from being counted twice. */
+    /* The lock keeps the total exact. A blob that is changing hands may be in two of its parts. */
     pthread_mutex_t *lock = (pthread_mutex_t *)&pool->lock;
     pthread_mutex_lock(lock);
     struct cache_memory_stats memory = {
@@ -53,9 +53,9 @@ static struct cache_memory_stats gather_memory(const struct pool *pool)
         .awaiting_epoch = counter_read(&pool->used[USE_RETIRED]),
         .spare = counter_read(&pool->spare),
     };
+    memory.used =
+        pool->taken - pool->promised - counter_read(&pool->used[USE_DENIED]) + memory.spare;
     pthread_mutex_unlock(lock);
-    memory.used = memory.segments + memory.index + memory.ghost + memory.blobs + memory.uploads +
-                  memory.lent + memory.awaiting_epoch + memory.spare;
     return memory;
 }
 

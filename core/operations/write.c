@@ -247,7 +247,7 @@ static void install(struct cache_thread *thread, struct record *record, uint32_t
         partition->logs.items++;
     }
     if (old_blob && blob != old_blob) {
-        blob_unstore(old_blob);
+        blob_supersede(old_blob, thread->id);
     }
     transaction->record = record;
     thread_view(thread, record, &transaction->view);

@@ -14,6 +14,11 @@ test('core_large_pages',
     link_args: '-Wl,--wrap=sysconf,--wrap=madvise'),
   suite: 'core', timeout: 300)
 
+test('core_pool_lock',
+  executable('test_pool_lock', 'test_pool_lock.c', dependencies: [core_driver, criterion],
+    link_args: '-Wl,--wrap=pthread_mutex_lock,--wrap=pthread_mutex_unlock,--wrap=madvise'),
+  suite: 'core', timeout: 300)
+
 test('core_race', executable('test_race', 'test_race.c', dependencies: core_driver),
   suite: 'threads', timeout: 300)
 
