@@ -1,5 +1,6 @@
 /* ringcache-floor: an io_uring server that stores nothing. What a request costs here is the
- * kernel's share, which no cache on sockets can avoid. It listens on loopback only. */
+ * kernel's share, of which a cache on sockets can avoid next to nothing.
+ * It listens on loopback only. */
 #include "bench/floor/responder.h"
 #include "bench/load/quantity.h"
 

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "server/base/clock.h"
 #include "server/base/fault.h"
@@ -40,7 +41,10 @@ enum {
     BUFFERS_MOST_MAX = 1024,
     SQPOLL_IDLE_MS = 10,
     US_PER_SECOND = 1000 * 1000,
-    SOURCE_TAG = 1, /* in the low bit of user_data, which otherwise points to a completion */
+    FILE_SLOTS_MAX = 32 * 1024,
+    /* In the low bits of user_data, which otherwise points to a completion. */
+    SOURCE_TAG = 1,
+    QUIET_TAG = 2,
 };
 
 /* ---- Set-up ---- */
@@ -130,6 +134,17 @@ static void register_napi(struct ring *ring)
     }
 }
 
+/* Before Linux 6.13, which has no feature bit, any older operation could delay a socket's close. */
+static void create_file_slots(struct ring *ring)
+{
+    unsigned count = MIN(getdtablesize(), FILE_SLOTS_MAX);
+    struct io_uring_rsrc_register table = {.nr = count, .flags = IORING_RSRC_REGISTER_SPARSE};
+    if (ring->uring.features & FEATURE_NO_IOWAIT &&
+        register_raw(ring, IORING_REGISTER_FILES2, &table, sizeof table) == 0) {
+        ring->file_slots = count;
+    }
+}
+
 /* Seccomp cannot see inside a ring, so the ring itself refuses all that we do not use. */
 static int restrict_and_enable(struct ring *ring)
 {
@@ -139,7 +154,8 @@ static int restrict_and_enable(struct ring *ring)
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_POLL_ADD},
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_ASYNC_CANCEL},
         {.opcode = IORING_RESTRICTION_SQE_FLAGS_ALLOWED,
-         .sqe_flags = IOSQE_BUFFER_SELECT | IOSQE_CQE_SKIP_SUCCESS},
+         .sqe_flags = IOSQE_BUFFER_SELECT | IOSQE_CQE_SKIP_SUCCESS | IOSQE_FIXED_FILE},
+        {.opcode = IORING_RESTRICTION_REGISTER_OP, .register_op = IORING_REGISTER_FILES_UPDATE},
         {.opcode = IORING_RESTRICTION_REGISTER_OP, .register_op = IORING_UNREGISTER_RING_FDS},
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_SEND_ZC}, /* keep it last */
     };
@@ -162,6 +178,7 @@ static const char *equip(struct ring *ring, int *error)
     if (ring->config->busy_poll_usec > 0) {
         register_napi(ring);
     }
+    create_file_slots(ring);
     ring->enter_flags = IORING_ENTER_EXT_ARG;
     /* Without this, an idle worker shows as a core in iowait. */
     ring->enter_flags |= ring->uring.features & FEATURE_NO_IOWAIT ? ENTER_NO_IOWAIT : 0;
@@ -196,6 +213,7 @@ static struct backend *create(const struct config *config, struct ring_counters 
         return NULL;
     }
     *ring = (struct ring){.backend = {&ring_backend}, .config = config, .counters = counters};
+    list_init(&ring->quiet);
     int error = create_queues(ring);
     if (error < 0) {
         *step = error == -ENOMEM   ? "io_uring_setup, limited by RLIMIT_MEMLOCK"
@@ -211,11 +229,46 @@ static struct backend *create(const struct config *config, struct ring_counters 
     return NULL;
 }
 
+static void list_buffer(struct ring *ring, unsigned id)
+{
+    io_uring_buf_ring_add(ring->free_buffers, ring_buffer(ring, id), RING_BUFFER_SIZE, id,
+                          io_uring_buf_ring_mask(ring->buffer_slots), 0);
+    io_uring_buf_ring_advance(ring->free_buffers, 1);
+}
+
+static void list_new_buffers(struct ring *ring)
+{
+    while (ring->buffers_provided < ring->buffer_count) {
+        list_buffer(ring, ring->buffers_provided++);
+    }
+}
+
+void ring_provide_buffer(struct ring *ring, unsigned id)
+{
+    list_buffer(ring, id);
+    /* Only here do new ones keep the list in the order of their addresses. */
+    if (id + 1 == ring->buffers_provided) {
+        list_new_buffers(ring);
+    }
+}
+
 void ring_grow_buffers(struct ring *ring, unsigned count)
 {
-    while (ring->buffer_count < MIN(count, ring->buffer_max)) {
-        ring_provide_buffer(ring, ring->buffer_count++);
+    ring->buffer_count = MAX(ring->buffer_count, MIN(count, ring->buffer_max));
+    if (ring->buffers_provided == 0) {
+        list_new_buffers(ring);
     }
+}
+
+bool ring_register_file(struct ring *ring, int fd)
+{
+    return (unsigned)fd < ring->file_slots &&
+           io_uring_register_files_update(&ring->uring, fd, &fd, 1) == 1;
+}
+
+void ring_unregister_file(struct ring *ring, int fd)
+{
+    io_uring_register_files_update(&ring->uring, fd, &(int){-1}, 1);
 }
 
 /* ---- Submitting and waiting ---- */
@@ -266,6 +319,15 @@ struct io_uring_sqe *ring_next_sqe(struct ring *ring)
     return sqe;
 }
 
+void ring_complete_quietly(struct ring *ring, struct io_uring_sqe *sqe,
+                           struct quiet_completion *completion)
+{
+    sqe->flags |= IOSQE_CQE_SKIP_SUCCESS;
+    sqe->user_data = (uintptr_t)completion | QUIET_TAG;
+    list_init(&completion->in_ring);
+    list_append(&ring->quiet, &completion->in_ring);
+}
+
 void ring_cancel(struct ring *ring, struct completion *completion)
 {
     struct io_uring_sqe *sqe = ring_next_sqe(ring);
@@ -287,8 +349,8 @@ void ring_fit_buffers(struct ring *ring, size_t memory_limit)
     if (ring->buffer_count <= ring->buffer_max || has_news(ring) || ring->config->sqpoll) {
         return;
     }
-    io_uring_buf_ring_advance(ring->free_buffers, -(int)ring->buffer_count);
-    ring->buffer_count = 0;
+    io_uring_buf_ring_advance(ring->free_buffers, -(int)ring->buffers_provided);
+    ring->buffer_count = ring->buffers_provided = 0;
     madvise(ring->buffers, buffers_size(ring), MADV_DONTNEED);
     ring_grow_buffers(ring, BUFFERS_AT_FIRST);
 }
@@ -344,13 +406,41 @@ static bool add_source(struct backend *backend, struct event_source *source)
     return true;
 }
 
+static const struct io_uring_cqe *result_at(const struct ring *ring, unsigned index)
+{
+    const struct io_uring_cq *queue = &ring->uring.cq;
+    return &queue->cqes[(*queue->khead + index) & queue->ring_mask];
+}
+
+static void end_quietly(struct quiet_completion *quiet, const struct io_uring_cqe *cqe)
+{
+    list_remove(&quiet->in_ring);
+    quiet->completion.done(&quiet->completion, cqe);
+}
+
+static void dispatch_quiet(struct ring *ring, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        const struct io_uring_cqe *cqe = result_at(ring, i);
+        if (cqe->user_data & QUIET_TAG) {
+            end_quietly((struct quiet_completion *)(uintptr_t)(cqe->user_data - QUIET_TAG), cqe);
+        }
+    }
+    /* Silence means success only if the kernel has tried them all, and holds no result back. */
+    if (io_uring_sq_ready(&ring->uring) == 0 && !(kernel_flags(ring) & IORING_SQ_CQ_OVERFLOW)) {
+        list_for_each (node, &ring->quiet) {
+            end_quietly(container_of(node, struct quiet_completion, in_ring), NULL);
+        }
+    }
+}
+
 static void dispatch(struct backend *backend)
 {
     struct ring *ring = ring_of(backend);
-    const struct io_uring_cq *queue = &ring->uring.cq;
     unsigned count = io_uring_cq_ready(&ring->uring);
+    dispatch_quiet(ring, count);
     for (unsigned i = 0; i < count; i++) {
-        const struct io_uring_cqe *cqe = &queue->cqes[(*queue->khead + i) & queue->ring_mask];
+        const struct io_uring_cqe *cqe = result_at(ring, i);
         if (cqe->user_data & SOURCE_TAG) {
             struct event_source *source =
                 (struct event_source *)(uintptr_t)(cqe->user_data - SOURCE_TAG);
@@ -358,7 +448,7 @@ static void dispatch(struct backend *backend)
             if (!source->muted) {
                 add_source(backend, source);
             }
-        } else if (cqe->user_data) {
+        } else if (cqe->user_data && !(cqe->user_data & QUIET_TAG)) {
             struct completion *completion = io_uring_cqe_get_data(cqe);
             completion->done(completion, cqe);
         }

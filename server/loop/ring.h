@@ -19,20 +19,29 @@ struct completion {
     void (*done)(struct completion *completion, const struct io_uring_cqe *cqe);
 };
 
+/* For an operation that posts no result if it succeeds. `done` then gets NULL. */
+struct quiet_completion {
+    struct completion completion;
+    struct list in_ring;
+};
+
 struct ring {
     struct backend backend;
     struct io_uring uring;
     const struct config *config;
     struct ring_counters *counters;
     unsigned enter_flags;
-    unsigned expected; /* under --min-wait, the next wait lingers for this many results */
-    bool has_napi;     /* the kernel can poll a NIC's queue for us */
-    bool polls_napi;   /* and some socket has such a queue, so the kernel does the spinning */
+    unsigned expected;   /* under --min-wait, the next wait lingers for this many results */
+    struct list quiet;   /* completions that have not been told how they went */
+    unsigned file_slots; /* a descriptor below this can be registered, under its own number */
+    bool has_napi;       /* the kernel can poll a NIC's queue for us */
+    bool polls_napi;     /* and some socket has such a queue, so the kernel does the spinning */
 
     /* Buffers are brought into use as they prove needed, so a calm server touches few. */
     struct io_uring_buf_ring *free_buffers;
     char *buffers;
     unsigned buffer_count;
+    unsigned buffers_provided; /* the rest have yet to be used */
     unsigned buffer_max;
     unsigned buffer_slots; /* a power of two; the most that the first -m could afford */
 };
@@ -50,6 +59,17 @@ static inline void ring_complete_with(struct io_uring_sqe *sqe, struct completio
     io_uring_sqe_set_data(sqe, completion);
 }
 
+/*
+ * For an operation that ends as it is submitted, and not under --sqpoll. Its success ends no wait,
+ * and is told before any other result of the next turn.
+ */
+void ring_complete_quietly(struct ring *ring, struct io_uring_sqe *sqe,
+                           struct quiet_completion *completion);
+
+/* Lets operations name the descriptor with IOSQE_FIXED_FILE. Undo it before closing. */
+bool ring_register_file(struct ring *ring, int fd);
+void ring_unregister_file(struct ring *ring, int fd);
+
 /* The operation still gets its last result. */
 void ring_cancel(struct ring *ring, struct completion *completion);
 
@@ -65,13 +85,8 @@ static inline bool ring_owns_buffer(const struct ring *ring, const char *bytes, 
     return index < ring->buffer_slots;
 }
 
-static inline void ring_provide_buffer(struct ring *ring, unsigned id)
-{
-    io_uring_buf_ring_add(ring->free_buffers, ring_buffer(ring, id), RING_BUFFER_SIZE, id,
-                          io_uring_buf_ring_mask(ring->buffer_slots), 0);
-    io_uring_buf_ring_advance(ring->free_buffers, 1);
-}
-
+/* Gives a buffer back to the kernel, which uses them in the order that it gets them. */
+void ring_provide_buffer(struct ring *ring, unsigned id);
 /* Brings buffers into use until there are `count`, or as many as may be. */
 void ring_grow_buffers(struct ring *ring, unsigned count);
 /* For when every completion has been handled. Frees buffers if -m has fallen, or tries later. */

@@ -14,6 +14,8 @@ enum {
     /* A multishot receive ends after this much, so that one client cannot take every buffer. */
     RECEIVE_BURST_MAX = 64 * 1024,
     MIN_WAIT_BATCH_MAX = 32,
+    /* Registering a socket, and undoing that, costs what it saves on about this many sends. */
+    SENDS_BEFORE_REGISTERING = 32,
 };
 
 struct ring_carrier {
@@ -26,6 +28,8 @@ struct ring_carrier {
     struct list parked;     /* sockets whose receive found no buffer */
     struct list unrationed; /* those whose receive was armed while input was not rationed */
     struct list zero_copy_sends;
+    struct connection *joining; /* NULL, or one whose next buffer may continue `joined` */
+    struct span joined;
     struct job after_events;
     struct job each_second;
     struct job end_of_turn;
@@ -34,9 +38,13 @@ struct ring_carrier {
 struct ring_socket {
     struct socket_connection socket;
     struct completion received;
-    struct completion sent;
+    struct quiet_completion sent;
     struct completion *send; /* `sent`, or a zero-copy send's, while the connection is sending */
     char *room;              /* where a receive in place puts its bytes */
+    uint32_t quiet_len;      /* of the last quiet send */
+    uint8_t sends;           /* until it is registered */
+    bool registered;
+    bool must_wait; /* the last quiet send found too little room */
     struct list in_parked;
     struct list in_unrationed;
     bool receiving;
@@ -102,7 +110,9 @@ static void input_served(struct connection *connection, struct span input)
     struct ring *ring = carrier_of(ring_socket_of(connection))->ring;
     unsigned id;
     if (ring_owns_buffer(ring, input.bytes, &id)) {
-        ring_provide_buffer(ring, id);
+        for (size_t at = 0; at < input.len; at += RING_BUFFER_SIZE) {
+            ring_provide_buffer(ring, id++);
+        }
     }
     socket_input_served(&ring_socket_of(connection)->socket);
 }
@@ -154,6 +164,36 @@ static void stop_receive(struct ring_socket *self)
     }
 }
 
+_Static_assert((int)RING_BUFFER_SIZE > LOOKAHEAD_INPUT_MAX, "a full one is served when delivered");
+
+static void deliver_joined(struct ring_carrier *carrier)
+{
+    if (carrier->joining) {
+        connection_received(carrier->joining, carrier->joined);
+        carrier->joining = NULL;
+    }
+}
+
+/*
+ * Buffers go back in the order that they came, so a long input mostly lies in adjacent ones. Served
+ * as one piece, it needs no copy where they meet, and its replies need only one send.
+ */
+static void take_buffer(struct ring_carrier *carrier, struct connection *connection,
+                        struct span input)
+{
+    struct span *joined = &carrier->joined;
+    if (carrier->joining == connection && joined->bytes + joined->len == input.bytes) {
+        joined->len += input.len;
+    } else {
+        deliver_joined(carrier);
+        carrier->joining = connection;
+        *joined = input;
+    }
+    if (input.len < RING_BUFFER_SIZE || joined->len >= RECEIVE_BURST_MAX) {
+        deliver_joined(carrier);
+    }
+}
+
 static void complete_receive(struct completion *completion, const struct io_uring_cqe *cqe)
 {
     struct ring_socket *self = container_of(completion, struct ring_socket, received);
@@ -169,13 +209,15 @@ static void complete_receive(struct completion *completion, const struct io_urin
         list_remove(&self->in_unrationed);
         connection_schedule(connection);
     }
-    if (cqe->res > 0) {
-        const char *bytes = buffered ? ring_buffer(carrier->ring, id) : self->room;
-        connection_received(connection, (struct span){bytes, cqe->res});
+    if (cqe->res > 0 && buffered) {
+        take_buffer(carrier, connection, (struct span){ring_buffer(carrier->ring, id), cqe->res});
         return;
     }
 
-    if (cqe->res == -ENOBUFS && !was_cancelled) {
+    deliver_joined(carrier);
+    if (cqe->res > 0) {
+        connection_received(connection, (struct span){self->room, cqe->res});
+    } else if (cqe->res == -ENOBUFS && !was_cancelled) {
         park(self);
     } else if (cqe->res == -EINVAL && self->receive_limited) {
         carrier->can_limit_receives = false;
@@ -196,6 +238,7 @@ static void end_send(struct ring_socket *self, int result)
     if (result >= 0) {
         connection_sent(connection, result);
     } else if (result != -ECANCELED && result != -EINTR) {
+        deliver_joined(carrier_of(self));
         connection_hung_up(connection, -result);
     }
     connection_schedule(connection);
@@ -203,12 +246,19 @@ static void end_send(struct ring_socket *self, int result)
 
 static void complete_send(struct completion *completion, const struct io_uring_cqe *cqe)
 {
-    end_send(container_of(completion, struct ring_socket, sent), cqe->res);
+    end_send(container_of(completion, struct ring_socket, sent.completion), cqe->res);
+}
+
+static void complete_quiet_send(struct completion *completion, const struct io_uring_cqe *cqe)
+{
+    struct ring_socket *self = container_of(completion, struct ring_socket, sent.completion);
+    self->must_wait = cqe != NULL;
+    end_send(self, !cqe ? (int)self->quiet_len : cqe->res == -EAGAIN ? 0 : cqe->res);
 }
 
 static void complete_wait_for_room(struct completion *completion, const struct io_uring_cqe *cqe)
 {
-    end_send(container_of(completion, struct ring_socket, sent), MIN(cqe->res, 0));
+    end_send(container_of(completion, struct ring_socket, sent.completion), MIN(cqe->res, 0));
 }
 
 static void forget_zero_copy(struct zero_copy_send *send)
@@ -248,9 +298,22 @@ static struct zero_copy_send *begin_zero_copy(struct ring_socket *self, struct b
     return send;
 }
 
+/* Whether nothing need follow a send of `len` bytes, so long as the socket takes them all. */
+static bool may_send_quietly(const struct ring_socket *self, size_t len)
+{
+    const struct connection *connection = &self->socket.connection;
+    return len == connection->wire->len && len <= BATCHED_SEND_MAX && !self->must_wait &&
+           connection_awaits_request(connection) && !carrier_of(self)->ring->config->sqpoll;
+}
+
 static void start_send(struct ring_socket *self)
 {
     struct connection *connection = &self->socket.connection;
+    struct ring *ring = carrier_of(self)->ring;
+    int fd = socket_of(connection);
+    if (self->sends < SENDS_BEFORE_REGISTERING && ++self->sends == SENDS_BEFORE_REGISTERING) {
+        self->registered = ring_register_file(ring, fd);
+    }
     struct blob *blob;
     struct span piece = output_front(connection->wire, &blob);
     if (fault_strikes(FAULT_SHORT_SEND)) {
@@ -258,25 +321,35 @@ static void start_send(struct ring_socket *self)
     }
     int flags = piece.len < connection->wire->len ? MSG_MORE : 0;
     struct zero_copy_send *send = begin_zero_copy(self, blob);
-    struct io_uring_sqe *sqe = ring_next_sqe(carrier_of(self)->ring);
-    if (send) {
-        io_uring_prep_send_zc(sqe, socket_of(connection), piece.bytes, piece.len, flags, 0);
+    struct io_uring_sqe *sqe = ring_next_sqe(ring);
+    self->send = send ? &send->sent : &self->sent.completion;
+    if (!blob && may_send_quietly(self, piece.len)) {
+        /* It never waits for room, and posts a result unless it has sent everything. */
+        io_uring_prep_send(sqe, fd, piece.bytes, piece.len, MSG_DONTWAIT | MSG_WAITALL);
+        self->sent.completion.done = complete_quiet_send;
+        self->quiet_len = piece.len;
+        ring_complete_quietly(ring, sqe, &self->sent);
     } else {
-        io_uring_prep_send(sqe, socket_of(connection), piece.bytes, piece.len, flags);
+        if (send) {
+            io_uring_prep_send_zc(sqe, fd, piece.bytes, piece.len, flags, 0);
+        } else {
+            io_uring_prep_send(sqe, fd, piece.bytes, piece.len, flags);
+        }
+        self->sent.completion.done = complete_send;
+        self->must_wait = false;
+        ring_complete_with(sqe, self->send);
+        carrier_of(self)->sends_queued++;
     }
-    self->sent.done = complete_send;
-    self->send = send ? &send->sent : &self->sent;
-    ring_complete_with(sqe, self->send);
+    sqe->flags |= self->registered ? IOSQE_FIXED_FILE : 0;
     connection->sending = true;
-    carrier_of(self)->sends_queued++;
 }
 
 static void wait_for_room(struct ring_socket *self)
 {
     struct io_uring_sqe *sqe = ring_next_sqe(carrier_of(self)->ring);
     io_uring_prep_poll_add(sqe, self->socket.source.fd, POLLOUT);
-    self->sent.done = complete_wait_for_room;
-    self->send = &self->sent;
+    self->sent.completion.done = complete_wait_for_room;
+    self->send = &self->sent.completion;
     ring_complete_with(sqe, self->send);
     self->socket.connection.sending = true;
 }
@@ -310,6 +383,11 @@ static bool detach(struct connection *connection)
     if (connection->sending && !self->cancelling_send) {
         self->cancelling_send = true;
         ring_cancel(carrier_of(self)->ring, self->send);
+    }
+    if (self->registered && !connection->sending) {
+        ring_unregister_file(carrier_of(self)->ring, socket_of(connection));
+        self->registered = false;
+        self->sends = 0;
     }
     return !self->receiving && !connection->sending;
 }
@@ -347,6 +425,7 @@ static bool adopt(struct socket_carrier *sockets, struct origin origin)
 static void after_events(struct job *job)
 {
     struct ring_carrier *carrier = container_of(job, struct ring_carrier, after_events);
+    deliver_joined(carrier);
     unpark(carrier);
     /* Together, the receives that are armed already could bring in many times the budget. */
     if (budget_rations_input(&carrier->streams->worker->budget)) {
@@ -371,7 +450,10 @@ static void prepare_wait(struct job *job)
     carrier->ring->expected =
         MIN(streams_count(carrier->streams), MIN_WAIT_BATCH_MAX) + carrier->sends_queued;
     carrier->sends_queued = 0;
-    carrier->streams->worker->loop.hurried |= !list_is_empty(&carrier->parked);
+    /* The memory of quiet sends comes free only once the wait is over. */
+    carrier->streams->worker->loop.hurried |=
+        !list_is_empty(&carrier->parked) ||
+        (!list_is_empty(&carrier->ring->quiet) && throttle_holds_back(&carrier->streams->throttle));
 }
 
 static void destroy(struct socket_carrier *sockets)

@@ -124,6 +124,13 @@ enum {
     BATCHED_SEND_MAX = 8 * 1024
 };
 
+/* Whether it has nothing to do, once its wire is sent, until more input comes. */
+static inline bool connection_awaits_request(const struct connection *connection)
+{
+    return connection->state == SESSION_NEEDS_INPUT && !connection->input_ended &&
+           (!connection->cipher || connection->session.output.len == 0);
+}
+
 static inline bool connection_can_send(const struct connection *connection)
 {
     return !connection->sending && !connection->carrier_full;
