@@ -57,7 +57,8 @@ class End:
     def drop(self, share: float) -> None:
         """Loses that share of the frames in each direction, before XDP or TCP sees them."""
         rule = f"numgen random mod 10000 < {round(share * 10000)} drop"
-        chains = (f"chain {hook} {{ type filter hook {hook} device {self.name} priority 0; {rule}; }}"
+        rest = f"device {self.name} priority 0; {rule};"
+        chains = (f"chain {hook} {{ type filter hook {hook} {rest} }}"
                   for hook in ("ingress", "egress"))
         self.run("nft", f"table netdev loss {{ {'; '.join(chains)}; }}")
 

@@ -37,14 +37,14 @@ def test_the_report_judges_medians_and_owns_up_to_mixed_runs(tmp_path):
 
     (tmp_path / "results.json").write_text(json.dumps({"cost": {
         "pipeline16": {"ringcached": cell("ringcached 1", "a", 400, 9000, 390),
-                       "memcached": cell("memcached 2", "a", 1200)},
+                       "memcached": cell("memcached 2", "a", 1600)},
         "pipeline64": {"ringcached": cell("ringcached 1", "a", 300),
                        "memcached": cell("memcached 2", "b", 1200)},
     }}))
     done = compare(tmp_path, "--report")
     assert done.returncode == 0, done.stderr
-    assert report_line(tmp_path, "Pipeline 16")[1:] == ["400", "1,200", "3.00x", "≥ 2.7x: met"]
-    assert report_line(tmp_path, "Pipeline 64")[-1] == "≥ 6x: **missed**"
+    assert report_line(tmp_path, "Pipeline 16")[1:] == ["400", "1,600", "4.00x", "≥ 3.1x: met"]
+    assert report_line(tmp_path, "Pipeline 64")[-1] == "≥ 8x: **missed**"
     assert "`pipeline64`: the servers were measured in different runs" in (
         tmp_path / "report.md").read_text()
     assert "memcached 2" in (tmp_path / "cost.svg").read_text()

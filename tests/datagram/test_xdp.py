@@ -2,7 +2,6 @@
 
 import os
 import pwd
-import re
 import signal
 import socket
 import struct

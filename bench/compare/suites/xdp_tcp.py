@@ -31,7 +31,7 @@ ROUND_TRIP = Row("xdp-one", "One connection, separate cores", "--mix=get --conne
 class XdpTcp(Suite):
     name = "xdp-tcp"
     title = "TCP through AF_XDP"
-    method = """Server CPU nanoseconds per key across a veth pair, with the loads of the first suite.
+    method = """Server CPU nanoseconds per key across veth, with the loads of the first suite.
         Each end receives on a kernel thread of its own, and the server is charged for its process
         and for its end's thread. All four share one core. These are not NIC figures."""
     fixed_rows = [
