@@ -1,5 +1,7 @@
 """Whatever clients do, RSS stays within its bound and the others are served."""
 
+import signal
+
 import pytest
 
 from harness.server import BACKEND
@@ -128,6 +130,20 @@ def test_a_thousand_clients_of_one_kind(full_server, rudeness):
         assert client.stats()["curr_items"] > 0.6 * items_before
     wait_for_stat(client, "curr_connections", 1)
     assert client.stats()["memory_uploads"] == 0
+
+
+@pytest.mark.parametrize("rudeness", ["unread 15 KB values", "unread stats", "unread dumps"])
+def test_a_thousand_clients_that_have_gone_when_they_are_served(full_server, rudeness):
+    server, client = full_server(16)
+    client.set(15000, noise(15000))
+    with Crowd(server) as crowd:
+        for n in range(1000):
+            crowd.join([RUDENESS[rudeness](n)[0][:2000]])
+        wait_for_stat(client, "curr_connections", 1001)
+        server.send_signal(signal.SIGSTOP)
+        crowd.push()
+    server.send_signal(signal.SIGCONT)
+    wait_for_stat(client, "curr_connections", 1)
 
 
 @pytest.mark.parametrize("rudeness", ["unread 1 KB values", "unread dumps"])

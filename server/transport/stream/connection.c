@@ -57,8 +57,9 @@ static void account(struct connection *connection)
     struct holding held = holding_of(connection);
     budget_charge(&worker->budget, &connection->held, held);
 
+    /* One that has closed is charged too, since a turn may close thousands before it frees any. */
     bool midway = held.input + held.output + held.unfinished > 0 || connection->carrier_full;
-    if (!midway) {
+    if (!midway || connection->closed) {
         list_remove(&connection->in_holders);
     } else if (list_is_empty(&connection->in_holders)) {
         connection->progress_ms = worker->loop.now_ms;
@@ -300,9 +301,7 @@ void connection_serve_input(struct connection *connection, struct span input)
     } else {
         take_plain(connection, input);
     }
-    if (!connection->closed) {
-        account(connection);
-    }
+    account(connection);
 }
 
 void connection_hung_up(struct connection *connection, int error)
@@ -438,6 +437,8 @@ static void advance(struct job *job)
     if (connection->closed) {
         if (connection->carrier->type->detach(connection)) {
             destroy(connection);
+        } else {
+            account(connection);
         }
         return;
     }
