@@ -148,7 +148,10 @@ def test_the_segment_size_survives_a_hand_back(wired_lab):
     assert lengths.count(1448) > 50 and max(lengths) == 1448
 
 
-def test_a_socket_remembers_the_round_trip_time(lab):
+@pytest.mark.parametrize("timestamps", [0, 1])
+def test_a_socket_remembers_the_round_trip_time(lab, timestamps):
+    lab.far.sysctl("net.ipv4.tcp_timestamps", timestamps)
+    lab.near.sysctl("net.ipv4.tcp_no_metrics_save", 1)
     lab.start()
     client = lab.taken()
     client.send(b"set a 0 0 100000\r\n")
@@ -248,12 +251,17 @@ def test_a_stateful_firewall(lab, family, tmp_path):
         }}""")
     lab.near.run(f"nft -f {tmp_path / 'rules'}")
     lab.near.sysctl("net.netfilter.nf_conntrack_tcp_loose", 0)
+    lab.near.sysctl("net.netfilter.nf_conntrack_tcp_timeout_established", 100)
     lab.start()
     client = lab.text(family)
     for _ in range(3):
         exercise(lab.calm(client), 500, sizes=[5000])
         exercise(client, 1, sizes=[500_000])
     assert lab.stats()["returns_large"] == 3
+    lab.calm(client)
+    with lab.near:
+        entries = Path("/proc/thread-self/net/nf_conntrack").read_text()
+    assert int(re.search(r"(\d+) ESTABLISHED src=(192|2001)", entries)[1]) > 400_000
     assert re.findall(r"packets (\d+)", lab.near.run("nft list ruleset")) == ["0", "0"]
 
 
@@ -261,16 +269,17 @@ def test_nothing_is_taken_if_segments_could_not_be_given_to_the_kernel(lab):
     lab.near.run("nft add table ip guard")
     lab.near.run("nft add chain ip guard input { type filter hook input priority 0 ; }")
     lab.near.run(f"nft add rule ip guard input iif lo ip saddr {lab.far.ipv4} drop")
-    lab.start()
-    exercise(lab.text(), 30)
-    assert lab.stats()["takes"] == 0
+    server = lab.start()
+    exercise(lab.text(), 200)
+    assert lab.stats()["takes"] == 0 and "must accept on lo" in server.log
 
 
 def test_checksums_that_are_left_to_an_offload_cost_only_time(lab):
     lab.far.run(f"ethtool -K {lab.far.interface} tx on")
     server = lab.start()
-    exercise(lab.text(), 200)
-    assert lab.stats()["takes"] == 0 and lab.stats()["xdp_dropped_checksum"] <= 3
+    for _ in range(40):
+        exercise(lab.text(), 10)
+    assert lab.stats()["takes"] == 0 and lab.stats()["xdp_dropped_checksum"] <= 15
     assert "tx off" in server.log
 
 

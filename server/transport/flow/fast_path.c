@@ -1,4 +1,6 @@
 /* A taken flow: the carrier that stands in for its socket, and the hand-overs at either end. */
+#include <errno.h>
+
 #include "server/base/fault.h"
 #include "server/base/log.h"
 #include "server/transport/flow/flow.h"
@@ -74,13 +76,11 @@ static enum freeze_result freeze(struct flow *flow, const struct packet *packet,
         return FREEZE_BUSY;
     }
     inject_acknowledgement(flow, &packet->route, *segment);
-    if (!socket->loan.firewall_relaxed &&
-        !kernel_relax_firewall(&flow->flows->kernel, &packet->route)) {
+    if (!kernel_relax_firewall(&flow->flows->kernel, &packet->route)) {
         log_seldom("--xdp-tcp: leaving connections to the kernel, since its connection tracker "
                    "cannot be told of them: %m");
         return FREEZE_UNSUITABLE;
     }
-    socket->loan.firewall_relaxed = true;
     return socket_freeze(socket->source.fd,
                          socket->connection.bytes_read - socket->loan.read_elsewhere, segment,
                          &flow->frozen);
@@ -92,10 +92,16 @@ bool flow_take(struct flow *flow, struct queue *queue, const struct packet *pack
     struct flows *flows = flow->flows;
     streams_serve_inputs(flows->streams); /* some may be from this socket */
     enum freeze_result result = freeze(flow, packet, segment);
+    if (result == FREEZE_UNHEARD) {
+        log_seldom("--xdp-tcp: a segment did not reach its socket; the firewall must accept on lo");
+        offer_end_badly(flow);
+        return false;
+    }
     if (result != FREEZE_DONE) {
         (result == FREEZE_BUSY ? offer_end : offer_end_for_good)(flow);
         return false;
     }
+    flows->mishaps = 0;
     flow->queue = queue;
     flow->route = packet->route;
     flow->taken_ms = now_ms(flow);
@@ -109,52 +115,73 @@ bool flow_take(struct flow *flow, struct queue *queue, const struct packet *pack
 
 /* ---- Giving back ---- */
 
-/* If the client has them already, the socket must still send them to accept its acknowledgement. */
-static void send_again(struct connection *connection, struct span in_flight)
+/* The socket will take them as just sent, and so would wait all over again. */
+static void send_again(struct flow *flow)
 {
-    ssize_t sent =
-        send(socket_of(connection), in_flight.bytes, in_flight.len, MSG_DONTWAIT | MSG_NOSIGNAL);
-    size_t taken = MAX(sent, 0);
-    if (taken < in_flight.len) {
-        struct output *wire = connection->wire;
-        struct output rest = {.stash = wire->stash, .limit = wire->limit};
-        output_append(&rest, in_flight.bytes + taken, in_flight.len - taken);
-        output_take(&rest, wire);
-        *wire = rest;
+    struct tcp_state *tcp = &flow->frozen.tcp;
+    struct span rest = backlog_span(&flow->in_flight);
+    tcp->snd_nxt = tcp->snd_una;
+    for (char *room; rest.len > 0 && (room = queue_reserve(flow->queue));) {
+        size_t len = MIN(rest.len, flow->frozen.segment_max);
+        commit(flow, (struct span){memcpy(room, rest.bytes, len), len});
+        rest = (struct span){rest.bytes + len, rest.len - len};
+    }
+    tcp->snd_nxt += rest.len;
+}
+
+/* For a connection that closes with no socket to tell its client. */
+static void send_reset(struct flow *flow)
+{
+    char *room = queue_reserve(flow->queue);
+    if (room) {
+        struct tcp_segment segment =
+            tcp_send(&flow->frozen.tcp, (struct span){room, 0}, timestamp(flow));
+        segment.flags |= TCP_RST;
+        queue_commit(flow->queue, tcp_wrap(&segment, &flow->route));
     }
 }
 
-void flow_give_back(struct flow *flow, enum return_reason reason)
+static bool thaw(struct flow *flow)
+{
+    struct frozen_socket frozen = flow->frozen;
+    frozen.timestamp = timestamp(flow);
+    struct tcp_segment primer;
+    if (!socket_thaw(flow->socket->source.fd, &flow->addresses, &frozen,
+                     backlog_span(&flow->in_flight), &primer)) {
+        log_seldom("--xdp-tcp: cannot give a connection back to the kernel yet: %m");
+        return false;
+    }
+    inject_acknowledgement(flow, &flow->route, primer);
+    return true;
+}
+
+bool flow_give_back(struct flow *flow, enum return_reason reason)
 {
     struct socket_connection *socket = flow->socket;
-    struct connection *connection = &socket->connection;
+    if (reason == RETURN_LATE_ACK) {
+        send_again(flow);
+        flow->unacknowledged_since_ms = now_ms(flow);
+    }
+    acknowledge(flow);
+    if (!thaw(flow)) {
+        if (!socket->connection.closed) {
+            flow->stranded_ms = flow->stranded_ms ? flow->stranded_ms : now_ms(flow);
+            flow->stranded_for = reason;
+            return false;
+        }
+        send_reset(flow);
+    }
     struct flow_counters *counters = &flow->flows->counters;
     counter_add(&counters->returns[reason], 1);
     counter_add(&counters->connections, -1);
-
-    acknowledge(flow);
     struct queue *queue = flow->queue;
-    flow->frozen.timestamp = timestamp(flow);
-    struct tcp_segment primer;
-    bool thawed = socket_thaw(socket->source.fd, &flow->addresses, &flow->frozen, &primer);
-    if (thawed) {
-        inject_acknowledgement(flow, &flow->route, primer);
-    } else {
-        log_verbose(1, "cannot give connection %d back to the kernel: %m", connection->session.id);
-    }
-    struct backlog in_flight = flow->in_flight;
-    flow->in_flight = (struct backlog){0};
+    backlog_keep_last(&flow->in_flight, 0);
     charge(flow);
-    offer_end(flow);
+    (reason == RETURN_OTHER_PATH ? offer_end_badly : offer_end)(flow);
     /* Not sooner, or what the client sends next is diverted; nor later than the socket's own. */
     queue_flush(queue);
     socket_reclaim(socket);
-    if (!thawed) {
-        connection_close(connection, CLOSE_ERROR);
-    } else if (backlog_len(&in_flight) > 0) {
-        send_again(connection, backlog_span(&in_flight));
-    }
-    backlog_keep_last(&in_flight, 0);
+    return true;
 }
 
 /* ---- Receiving ---- */
@@ -210,8 +237,7 @@ bool flow_receive(struct flow *flow, const struct packet *packet, const struct t
         flow->frozen.tcp = tcp;
         accept_in_order(flow, segment);
     } else {
-        flow_give_back(flow, reason);
-        return false;
+        return !flow_give_back(flow, reason);
     }
     return true;
 }
@@ -253,10 +279,7 @@ static ssize_t send_now(struct connection *connection)
 {
     enum return_reason reason;
     size_t sent = send_wire(flow_of(connection), &reason);
-    if (sent == 0) {
-        flow_give_back(flow_of(connection), reason);
-    }
-    return sent;
+    return sent > 0 || flow_give_back(flow_of(connection), reason) ? (ssize_t)sent : -EAGAIN;
 }
 
 static void update(struct connection *connection)
@@ -271,7 +294,7 @@ static void update(struct connection *connection)
     struct flow *flow = flow_of(connection);
     acknowledge(flow);
     /* The kernel joins a large value's segments, and so takes it in for less. */
-    if (connection->session.upload) {
+    if (connection->session.upload && !flow->stranded_ms) {
         flow_give_back(flow, RETURN_LARGE);
     }
 }
@@ -301,8 +324,9 @@ static struct unread_input unread(const struct connection *connection)
 
 static void let_pile_up(struct connection *connection, size_t len)
 {
-    flow_give_back(flow_of(connection), RETURN_LARGE);
-    socket_let_pile_up(connection, len);
+    if (flow_give_back(flow_of(connection), RETURN_LARGE)) {
+        socket_let_pile_up(connection, len);
+    }
 }
 
 static bool detach(struct connection *connection)

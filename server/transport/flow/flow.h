@@ -25,6 +25,8 @@ struct flow {
     uint64_t taken_ms;
     uint64_t heard_ms; /* when it last had a segment, or was offered */
     uint64_t unacknowledged_since_ms;
+    uint64_t stranded_ms; /* 0, or since when it could not go back */
+    uint8_t stranded_for; /* enum return_reason */
 
     struct flows *flows;
     struct list in_flows;
@@ -53,6 +55,8 @@ bool flow_is_calm(const struct flow *flow);
 /* Destroys one that is not taken, and decides when its connection is offered again. */
 void offer_end(struct flow *flow);
 void offer_end_for_good(struct flow *flow);
+/* The same after a mishap that has cost the client a segment, and that others may meet too. */
+void offer_end_badly(struct flow *flow);
 /* Likewise, for one whose segments come to another worker: sends its connection there. */
 void offer_move(struct flow *flow, struct flows *to);
 
@@ -63,8 +67,8 @@ extern const struct carrier_type flow_carrier_type;
 /* For an offered flow, given its next segment. On failure the flow is destroyed. */
 bool flow_take(struct flow *flow, struct queue *queue, const struct packet *packet,
                const struct tcp_segment *segment);
-/* False if the kernel must have the segment, and the flow is destroyed. */
+/* False if the flow has gone back, and the kernel must have the segment. */
 bool flow_receive(struct flow *flow, const struct packet *packet,
                   const struct tcp_segment *segment);
-/* Destroys the flow. */
-void flow_give_back(struct flow *flow, enum return_reason reason);
+/* Destroys the flow. False if it is stranded: it then serves what it can, and is tried again. */
+bool flow_give_back(struct flow *flow, enum return_reason reason);

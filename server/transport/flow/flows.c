@@ -10,6 +10,12 @@ enum {
     ACK_PATIENCE_MS = 200,
     /* Only the kernel notices a client that has vanished. */
     IDLE_MS = 10 * 1000,
+    /* Or the connection tracker, which hears nothing meanwhile, would forget it. */
+    TAKEN_MAX_MS = 24 * 60 * 60 * 1000,
+    /* About as long as Linux goes on sending to a client that it cannot reach. */
+    STRANDED_MAX_MS = 15 * 60 * 1000,
+    SILENT_MS = 50,
+    INSPECTIONS_PER_TICK = 256, /* each may take system calls */
 };
 
 /* ---- The table ---- */
@@ -79,6 +85,7 @@ struct flow *flow_create(struct flows *flows, struct socket_connection *socket,
     *bucket = socket->loan.flow = flow;
     list_init(&flow->in_flows);
     list_append(&flows->all, &flow->in_flows);
+    flows->count++;
     worker->budget.fixed += sizeof *flow;
     return flow;
 }
@@ -89,6 +96,7 @@ void flow_destroy(struct flow *flow)
     program_stop_diverting(flows->program, &flow->key);
     *find(bucket_of(flows, &flow->key), &flow->key) = flow->next_in_bucket;
     list_remove(&flow->in_flows);
+    flows->count--;
     flow->socket->loan.flow = NULL;
     flows->streams->worker->budget.fixed -= sizeof *flow;
     free(flow);
@@ -102,7 +110,7 @@ static void note_damage(struct flow *flow)
     if (flow && !flow->queue) {
         log_seldom(
             "--xdp-tcp: a segment had a wrong checksum; on veth, run `ethtool -K PEER tx off`");
-        offer_end_for_good(flow);
+        offer_end_badly(flow);
     }
 }
 
@@ -125,12 +133,13 @@ static void let_flow_go(struct job *job)
     if (misdelivery->damaged) {
         note_damage(flow);
     } else {
-        if (flow && flow->queue) {
-            flow_give_back(flow, RETURN_OTHER_QUEUE);
-        } else if (flow) {
+        bool is_taken = flow && flow->queue;
+        if (flow && !is_taken) {
             offer_move(flow, misdelivery->receiver);
         }
-        kernel_inject(&flows->kernel, &misdelivery->packet);
+        if (!is_taken || flow_give_back(flow, RETURN_OTHER_QUEUE)) {
+            kernel_inject(&flows->kernel, &misdelivery->packet);
+        }
     }
     free(misdelivery);
 }
@@ -221,20 +230,39 @@ void flows_receive(struct flows *flows, struct queue *queue, struct queue_counte
 
 /* ---- The worker's share ---- */
 
+static void inspect(struct flow *flow, uint64_t now_ms)
+{
+    bool idle = now_ms - flow->heard_ms >= IDLE_MS;
+    if (!flow->queue) {
+        if (idle) {
+            offer_end(flow);
+        }
+    } else if (flow->stranded_ms && now_ms - flow->stranded_ms >= STRANDED_MAX_MS) {
+        connection_close(flow_connection(flow), CLOSE_ERROR);
+    } else if (flow->stranded_ms) {
+        flow_give_back(flow, flow->stranded_for);
+    } else if (idle || now_ms - flow->taken_ms >= TAKEN_MAX_MS) {
+        flow_give_back(flow, RETURN_IDLE);
+    } else if (now_ms - flow->heard_ms >= SILENT_MS &&
+               socket_has_dropped(flow->socket->source.fd, &flow->frozen)) {
+        flow_give_back(flow, RETURN_OTHER_PATH);
+    }
+}
+
 static void review(struct job *job)
 {
     struct flows *flows = container_of(job, struct flows, each_tick);
-    uint64_t now_ms = flows->streams->worker->loop.now_ms;
+    const struct loop *loop = &flows->streams->worker->loop;
+    unsigned stride = flows->count / INSPECTIONS_PER_TICK + 1;
+    unsigned position = loop->ticks;
     list_for_each (node, &flows->all) {
         struct flow *flow = container_of(node, struct flow, in_flows);
-        bool idle = now_ms - flow->heard_ms >= IDLE_MS;
-        if (!flow->queue && idle) {
-            offer_end(flow);
-        } else if (flow->queue && tcp_in_flight(&flow->frozen.tcp) > 0 &&
-                   now_ms - flow->unacknowledged_since_ms >= ACK_PATIENCE_MS) {
+        bool has_turn = position++ % stride == 0;
+        if (flow->queue && !flow->stranded_ms && tcp_in_flight(&flow->frozen.tcp) > 0 &&
+            loop->now_ms - flow->unacknowledged_since_ms >= ACK_PATIENCE_MS) {
             flow_give_back(flow, RETURN_LATE_ACK);
-        } else if (idle) {
-            flow_give_back(flow, RETURN_IDLE);
+        } else if (has_turn) {
+            inspect(flow, loop->now_ms);
         }
     }
 }

@@ -18,15 +18,16 @@
 #include "server/transport/xdp/program.h"
 
 /* Why a taken flow went back to the kernel: the enum's name, and the stat's last words. */
-#define RETURN_REASONS(X)                                                                  \
-    X(CLOSING, closing)         /* by either end */                                        \
-    X(GAP, gap)                 /* a segment was lost, or is out of order */               \
-    X(LATE_ACK, late_ack)       /* so one of ours may be lost */                           \
-    X(LARGE, large)             /* a request or reply */                                   \
-    X(WINDOW, window)           /* the client is not reading */                            \
-    X(BUSY, busy)               /* its session must wait, or memory or frames are short */ \
-    X(UNUSUAL, unusual)         /* ECN, urgent data or a TCP option */                     \
-    X(OTHER_QUEUE, other_queue) /* a segment came to another worker */                     \
+#define RETURN_REASONS(X)                                                                     \
+    X(CLOSING, closing)         /* by either end */                                           \
+    X(GAP, gap)                 /* a segment was lost, or is out of order */                  \
+    X(LATE_ACK, late_ack)       /* so one of ours may be lost */                              \
+    X(LARGE, large)             /* a request or reply */                                      \
+    X(WINDOW, window)           /* the client is not reading */                               \
+    X(BUSY, busy)               /* its session must wait, or memory or frames are short */    \
+    X(UNUSUAL, unusual)         /* ECN, urgent data or a TCP option */                        \
+    X(OTHER_QUEUE, other_queue) /* a segment came to another worker */                        \
+    X(OTHER_PATH, other_path)   /* or to the kernel: in fragments, or by another interface */ \
     X(IDLE, idle)
 
 enum return_reason {
@@ -64,7 +65,9 @@ struct flows {
     struct list all;
     struct flow **buckets;
     size_t bucket_mask;
-    int64_t credit; /* see offer.c */
+    unsigned count;
+    int64_t credit;   /* see offer.c */
+    unsigned mishaps; /* in a row */
     struct job each_tick;
 };
 

@@ -16,6 +16,10 @@ enum {
     CREDIT_PER_INPUT = 1,
     CREDIT_PER_SEGMENT = 16,
     CREDIT_PER_OFFER = SEGMENTS_WORTHWHILE * CREDIT_PER_SEGMENT,
+
+    /* After so many in a row, the network is at fault, and only a rare offer tests it again. */
+    MISHAPS_MAX = 3,
+    INPUTS_AFTER_MISHAPS = 1000 * 1000,
 };
 
 /* ---- Offering ---- */
@@ -110,6 +114,15 @@ void offer_end_for_good(struct flow *flow)
 {
     flow->socket->loan.unwanted = true;
     flow_destroy(flow);
+}
+
+void offer_end_badly(struct flow *flow)
+{
+    struct flows *flows = flow->flows;
+    if (++flows->mishaps >= MISHAPS_MAX) {
+        flows->credit = -(int64_t)INPUTS_AFTER_MISHAPS * CREDIT_PER_INPUT;
+    }
+    offer_end_for_good(flow);
 }
 
 /* ---- Moving to the worker that has the connection's queue ---- */

@@ -76,12 +76,16 @@ static bool read_sequence(int fd, int queue, uint32_t *sequence)
            get_tcp_option(fd, TCP_QUEUE_SEQ, sequence, sizeof *sequence);
 }
 
-/* Segments that came out of order count too, though no read would return them. */
-static bool holds_input(int fd)
+static uint32_t memory_figure(int fd, unsigned which)
 {
-    uint32_t memory[SK_MEMINFO_VARS];
-    return getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof memory}) != 0 ||
-           memory[SK_MEMINFO_RMEM_ALLOC] > 0;
+    uint32_t memory[SK_MEMINFO_VARS] = {0};
+    getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof memory});
+    return memory[which];
+}
+
+bool socket_has_dropped(int fd, const struct frozen_socket *frozen)
+{
+    return memory_figure(fd, SK_MEMINFO_DROPS) != frozen->drops;
 }
 
 static enum freeze_result read_state(int fd, uint64_t bytes_read, const struct tcp_segment *next,
@@ -92,8 +96,9 @@ static enum freeze_result read_state(int fd, uint64_t bytes_read, const struct t
         info.tcpi_pmtu + ETH_HLEN > RULES_FRAME_MAX) {
         return FREEZE_UNSUITABLE;
     }
-    if (info.tcpi_state != STATE_ESTABLISHED || info.tcpi_unacked > 0 ||
-        info.tcpi_notsent_bytes > 0 || info.tcpi_bytes_received != bytes_read || holds_input(fd)) {
+    /* Segments that came out of order take memory, though no read would return them. */
+    if (info.tcpi_state != STATE_ESTABLISHED || info.tcpi_notsent_bytes > 0 ||
+        info.tcpi_bytes_received != bytes_read || memory_figure(fd, SK_MEMINFO_RMEM_ALLOC) > 0) {
         return FREEZE_BUSY;
     }
     struct tcp_state *tcp = &frozen->tcp;
@@ -123,8 +128,10 @@ static enum freeze_result read_state(int fd, uint64_t bytes_read, const struct t
     frozen->has_sack = info.tcpi_options & TCPI_OPT_SACK;
     /* The window will not grow, so a small one is better left to the kernel. */
     bool has_room = tcp->rcv_wnd >= 4 * info.tcpi_advmss;
-    return has_room && next->seq == tcp->rcv_nxt && next->ack == tcp->snd_nxt ? FREEZE_DONE
-                                                                              : FREEZE_BUSY;
+    if (!has_room || next->seq != tcp->rcv_nxt || next->ack != tcp->snd_nxt) {
+        return FREEZE_BUSY;
+    }
+    return info.tcpi_unacked > 0 ? FREEZE_UNHEARD : FREEZE_DONE;
 }
 
 enum freeze_result socket_freeze(int fd, uint64_t bytes_read, const struct tcp_segment *next,
@@ -133,6 +140,7 @@ enum freeze_result socket_freeze(int fd, uint64_t bytes_read, const struct tcp_s
     if (!set_option(fd, IPPROTO_TCP, TCP_REPAIR, TCP_REPAIR_ON)) {
         return FREEZE_UNSUITABLE;
     }
+    frozen->drops = memory_figure(fd, SK_MEMINFO_DROPS);
     set_deaf(fd, true);
     enum freeze_result result = read_state(fd, bytes_read, next, frozen);
     if (result != FREEZE_DONE) {
@@ -175,9 +183,23 @@ static bool write_options(int fd, const struct frozen_socket *frozen)
            set_option(fd, IPPROTO_TCP, TCP_TIMESTAMP, (int)timestamp_after(frozen->timestamp));
 }
 
+static bool send_all(int fd, struct span bytes)
+{
+    errno = ENOBUFS; /* if it takes only some */
+    return bytes.len == 0 ||
+           send(fd, bytes.bytes, bytes.len, MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)bytes.len;
+}
+
+/* If it had yet to send some, it would discard every segment that acknowledged them. */
+static bool take_as_sent(int fd, struct span bytes)
+{
+    return set_option(fd, IPPROTO_TCP, TCP_REPAIR_QUEUE, TCP_SEND_QUEUE) && send_all(fd, bytes);
+}
+
 /*
  * Having no round-trip time, the socket would wait 3 s before it sent a lost segment again. So it
  * starts one byte early, takes that byte as sent, and hears it acknowledged after the old time.
+ * Only a timestamp can tell it that time. Without, it really sends the byte, as a keepalive may.
  */
 static bool prime(int fd, const struct frozen_socket *frozen, struct tcp_segment *primer)
 {
@@ -191,14 +213,18 @@ static bool prime(int fd, const struct frozen_socket *frozen, struct tcp_segment
         .timestamp = tcp->ts_recent,
         .timestamp_echo = timestamp_after(frozen->timestamp) - frozen->round_trip_ms,
     };
-    return set_option(fd, IPPROTO_TCP, TCP_REPAIR_QUEUE, TCP_SEND_QUEUE) &&
-           send(fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+    const struct span byte = {"", 1};
+    if (tcp->has_timestamps) {
+        return take_as_sent(fd, byte);
+    }
+    bool sent = set_option(fd, IPPROTO_TCP, TCP_REPAIR, TCP_REPAIR_OFF_NO_WP) && send_all(fd, byte);
+    return set_option(fd, IPPROTO_TCP, TCP_REPAIR, TCP_REPAIR_ON) && sent;
 }
 
-/* Sequence numbers can be set only on a closed socket. Under repair, none of this sends anything.
- */
+/* Sequence numbers can be set only on a closed socket. Under repair, closing sends nothing. */
 bool socket_thaw(int fd, const struct socket_addresses *addresses,
-                 const struct frozen_socket *frozen, struct tcp_segment *primer)
+                 const struct frozen_socket *frozen, struct span in_flight,
+                 struct tcp_segment *primer)
 {
     const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
     return connect(fd, &nowhere, sizeof nowhere) == 0 &&
@@ -209,5 +235,6 @@ bool socket_thaw(int fd, const struct socket_addresses *addresses,
            /* An accepted socket loses its port on closing, but one that was bound here keeps it. */
            (bind(fd, &addresses->server.any, sizeof addresses->server) == 0 || errno == EINVAL) &&
            connect(fd, &addresses->client.any, sizeof addresses->client) == 0 &&
-           write_options(fd, frozen) && prime(fd, frozen, primer) && leave_repair(fd);
+           write_options(fd, frozen) && prime(fd, frozen, primer) && take_as_sent(fd, in_flight) &&
+           leave_repair(fd);
 }

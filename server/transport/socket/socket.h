@@ -11,7 +11,6 @@ struct socket_loan {
     uint32_t traffic;        /* in both directions, as of the last input; it wraps */
     uint16_t calm_inputs;
     uint8_t backoff;
-    bool firewall_relaxed;
     bool unwanted; /* so the borrower hears no more of it */
 };
 

@@ -160,7 +160,8 @@ static bool add_own_addresses(struct interface *interface, const struct listener
     freeifaddrs(entries);
     if (added && interface->rules.endpoint_count == 0) {
         log_error(
-            "--xdp=%s: the server listens on none of its addresses, but for TLS; name one with -l",
+            "--xdp=%s: the server listens on none of its addresses; name one with -l. TLS does not "
+            "count, and for a port of a bridge or bond, name that instead",
             interface->name);
         return false;
     }
