@@ -2,11 +2,15 @@ project('ringcache', 'c',
   version: '0.1.0',
   meson_version: '>=0.61',
   default_options: [
-    'c_std=gnu11', 'buildtype=release', 'warning_level=2', 'b_lto=true', 'b_pie=true',
+    'c_std=gnu2x', # C23, by the name that Debian 12's Meson knows
+    'buildtype=release', 'warning_level=2', 'b_lto=true', 'b_pie=true',
   ],
 )
 
 cc = meson.get_compiler('c')
+if cc.version().version_compare(cc.get_id() == 'gcc' ? '<16' : '<22')
+  error('ringcache needs GCC 16 or clang 22; name one in CC')
+endif
 sanitized = get_option('b_sanitize') != 'none'
 version_define = '-DRINGCACHE_VERSION="@0@"'.format(meson.project_version())
 
@@ -18,6 +22,7 @@ add_project_arguments(
   cc.get_supported_arguments(
     '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
     '-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection',
+    '-fzero-init-padding-bits=unions', # the kernel reads all of a union, whichever member was named
   ),
   language: 'c',
 )
@@ -32,7 +37,11 @@ if get_option('fuzzers')
   # Coverage for all code; each fuzz target links libFuzzer itself.
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif
-add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
+add_project_link_arguments(
+  '-Wl,-z,relro,-z,now,-z,noexecstack,--build-id',
+  '-static-libgcc', # the system's may be older than the compiler's
+  language: 'c',
+)
 
 root_include = include_directories('.')
 threads = dependency('threads')

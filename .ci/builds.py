@@ -9,6 +9,7 @@ from pathlib import Path
 from report import ROOT, Command, run
 
 BUILDS = ROOT / "build-ci"
+CLANG = "clang-22"
 
 FOR_TESTS = ("-Dtest_hooks=true", "-Dtests=enabled", "-Db_lto=false")
 # Line tables are all that a sanitizer's report needs, and cost less than full debug information.
@@ -54,7 +55,7 @@ class Build:
 
 RELEASE = Build("release", "gcc", ("--buildtype=release", "-Dtests=disabled"))
 HOOKS = Build("hooks", "gcc", (*FOR_TESTS, "-Doptimization=2"))
-ASAN = Build("asan", "clang", (
+ASAN = Build("asan", CLANG, (
     *_SANITIZED, "-Db_sanitize=address,undefined", "-Dfuzzers=true",
     "-Dc_args=-gline-tables-only -fno-sanitize-recover=all"))
-TSAN = Build("tsan", "clang", (*_SANITIZED, "-Db_sanitize=thread", "-Dc_args=-gline-tables-only"))
+TSAN = Build("tsan", CLANG, (*_SANITIZED, "-Db_sanitize=thread", "-Dc_args=-gline-tables-only"))

@@ -5,16 +5,17 @@ import platform
 import shutil
 from pathlib import Path
 
-from builds import BUILDS, FOR_TESTS, HOOKS, Build
+from builds import BUILDS, CLANG, FOR_TESTS, HOOKS, Build
 from report import ROOT, Command, Report, run
 from static import SYSTEM_HEADERS
 from suites import meson_tests
 
-COMPILER = "aarch64-linux-gnu-gcc"
+# Debian's cross GCC is too old for C23.
+COMPILER = (CLANG, "--target=aarch64-linux-gnu")
 QEMU = "/usr/bin/qemu-aarch64"
 LIBRARIES = ("libcriterion-dev", "libjemalloc-dev", "liblzma-dev", "libmicrohttpd-dev",
              "libsasl2-dev", "libssl-dev", "liburing-dev", "libxxhash-dev")
-X86_ONLY = ("-fcf-protection", "-mstringop-strategy=libcall")
+NATIVE_ONLY = ("-fcf-protection", "-mstringop-strategy=libcall", "-fzero-init-padding-bits=unions")
 
 # QEMU 7 keeps an entry for each page that was ever reserved: 400 MB and a second for each cache.
 # So the heaps are made smaller, and two tests are left out: one of a huge cache, one of hundreds.
@@ -45,7 +46,7 @@ cpu = 'aarch64'
 endian = 'little'
 
 [binaries]
-c = ['{COMPILER}', '--sysroot={SYSROOT}']
+c = {[*COMPILER, f"--sysroot={SYSROOT}", "--gcc-toolchain=/usr"]}
 ar = 'aarch64-linux-gnu-ar'
 strip = 'aarch64-linux-gnu-strip'
 pkgconfig = 'pkg-config'
@@ -61,7 +62,7 @@ c_args = ['-DSEGMENT_HEAP_MIB={SEGMENT_HEAP_MIB}']
 c_link_args = ['{QEMU_EXEC}', '-Wl,-rpath-link={LIBRARY_PATH}']
 """
 
-AARCH64 = Build("aarch64", "gcc",
+AARCH64 = Build("aarch64", CLANG,
                 (*FOR_TESTS, "-Doptimization=2", "-Dxdp=disabled", f"--cross-file={CROSS_FILE}"))
 
 
@@ -101,7 +102,8 @@ def prepare_tools() -> None:
     for stale in (TOOLS, AARCH64.directory):
         shutil.rmtree(stale, ignore_errors=True)
     make_sysroot()
-    must_run([COMPILER, "-O2", "-fPIC", f'-DQEMU="{QEMU}"', "-c", source, "-o", QEMU_EXEC])
+    must_run([*COMPILER, "-std=gnu23", "-O2", "-fPIC", f'-DQEMU="{QEMU}"', "-c", source,
+              "-o", QEMU_EXEC])
     CROSS_FILE.write_text(MESON_CONFIG)
 
 
@@ -113,7 +115,7 @@ def compile_the_rest(report: Report) -> None:
         return
     done = AARCH64.compile_commands()
     report.check_all("compiling for aarch64", [
-        [COMPILER, *(word for word in arguments if word not in X86_ONLY),
+        [*COMPILER, *(word for word in arguments if word not in NATIVE_ONLY),
          *SYSTEM_HEADERS, "-c", source, "-o", "/dev/null"]
         for source, arguments in HOOKS.compile_commands().items() if source not in done
     ], HOOKS.directory)

@@ -28,7 +28,7 @@ def style(report: Report) -> None:
     python = (*NICE, sys.executable, "-m")
     report.check("layers", [*NICE, sys.executable, ROOT / ".ci/layers.py"])
     report.check("clang-format",
-                 [*NICE, "clang-format", "--dry-run", "--Werror", *sources("*.c", "*.h")])
+                 [*NICE, "clang-format-22", "--dry-run", "--Werror", *sources("*.c", "*.h")])
     report.check("flake8", [*python, "flake8", *sources("*.py")])
     report.check("mypy", [*python, "mypy", "--cache-dir", BUILDS / "mypy",
                           *sources("*.py", ":!tests/")])
@@ -44,13 +44,13 @@ def tidy(report: Report) -> None:
         return
     flags = ASAN.compile_commands()
     for source in sources("*.bpf.c"):
-        flags[source] = ["-target", "bpf", "-O2", f"-I{ROOT}", *SYSTEM_HEADERS]
+        flags[source] = ["-target", "bpf", "-std=gnu23", "-O2", f"-I{ROOT}", *SYSTEM_HEADERS]
     flags[ROOT / "server/transport/bypass/absent.c"] = flags[ROOT / "server/app/main.c"]
     flags[ROOT / "server/base/allocator.c"] += ["-URINGCACHE_JEMALLOC", "-DRINGCACHE_JEMALLOC"]
-    flags[ROOT / ".ci/qemu_exec.c"] = ['-DQEMU="qemu"']
+    flags[ROOT / ".ci/qemu_exec.c"] = ["-std=gnu23", '-DQEMU="qemu"']
     unbuilt = [str(source) for source in sources("*.c") if source not in flags]
     report.record("every C file is built", not unbuilt, "\n".join(unbuilt))
     report.check_all("clang-tidy", [
-        [*NICE, "clang-tidy", "--quiet", source, "--", *arguments]
+        [*NICE, "clang-tidy-22", "--quiet", source, "--", *arguments]
         for source, arguments in flags.items()
     ], ASAN.directory)

@@ -7,8 +7,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
-
 #include "core/item.h"
 
 struct cache;
@@ -44,14 +42,14 @@ struct cache_config {
     void *context;
     /* Asks a thread that may be asleep to call cache_maintain() soon. */
     void (*wake)(void *context, unsigned thread);
-    /* Reports a live item as it is evicted, on the evicting thread. May be NULL. */
+    /* Reports a live item as it is evicted, on the evicting thread. May be nullptr. */
     void (*evicted)(void *context, unsigned thread, const struct item *item);
 };
 
 /* From now on, memory that any cache commits is locked, as far as RLIMIT_MEMLOCK allows. */
 void cache_lock_commits(void);
 
-/* Returns NULL and sets errno on failure. */
+/* Returns nullptr and sets errno on failure. */
 struct cache *cache_create(const struct cache_config *config);
 void cache_destroy(struct cache *cache);
 struct cache_thread *cache_thread(struct cache *cache, unsigned index);
@@ -91,7 +89,7 @@ struct value cache_value(const struct item *item);
 
 /*
  * Takes the key's partition and looks the key up. On CACHE_OK, `*current` points to the thread's
- * view of the live item or is NULL, and cache_end() must follow. `key` must outlive the
+ * view of the live item or is nullptr, and cache_end() must follow. `key` must outlive the
  * transaction. The calls below keep the view up to date.
  */
 enum cache_status cache_begin(struct cache_thread *thread, const struct key *key,

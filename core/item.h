@@ -1,7 +1,6 @@
 /* The plain values that cross the cache's boundary. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -59,7 +58,7 @@ struct item {
 /* The `value_len` bytes of an item. */
 struct value {
     const char *bytes;
-    struct blob *blob; /* holds them if they are many, else NULL; retain it to keep them */
+    struct blob *blob; /* holds them if they are many, else nullptr; retain it to keep them */
 };
 
 struct item_part {

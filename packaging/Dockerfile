@@ -2,7 +2,8 @@
 
 FROM debian:12-slim AS build
 COPY . /src
-RUN /src/dev deb
+# Debian 12 has clang 22, and no GCC 16.
+RUN CC=clang-22 AR=llvm-ar-22 /src/dev deb
 
 FROM debian:12-slim
 RUN --mount=from=build,source=/src/build-deb,target=/packages \

@@ -52,7 +52,7 @@ static char *put_retrieval(char *out, const struct request *request, const struc
 static char *put_update(char *out, const struct request *request, const struct result *result)
 {
     uint64_t number = 0;
-    struct body body = {0};
+    struct body body = {};
     if (request->command == COMMAND_ARITHMETIC) {
         number = htobe64(result->number);
         body.value_len = sizeof number;

@@ -112,7 +112,7 @@ enum frame_verdict frame_parse(struct span frame, struct packet *packet)
     if (!take_header(&frame, &ether, sizeof ether) || (ether.ether_shost[0] & MAC_GROUP_BIT)) {
         return FRAME_MALFORMED;
     }
-    packet->route = (struct frame_route){0};
+    packet->route = (struct frame_route){};
     memcpy(packet->route.client.mac, ether.ether_shost, FRAME_MAC_LEN);
     memcpy(packet->route.server.mac, ether.ether_dhost, FRAME_MAC_LEN);
 

@@ -12,9 +12,9 @@ const struct outcome_spelling outcome_spellings[OUTCOME_COUNT] = {
     [OUTCOME_NOT_STORED] = {"NOT_STORED", 0x05, "Not stored."},
     [OUTCOME_NOOP] = {"MN", 0x00, ""},
     [OUTCOME_VERSION] = {"VERSION " PROTOCOL_VERSION, 0x00, PROTOCOL_VERSION},
-    [OUTCOME_SILENCE] = {NULL, 0x00, NULL},
+    [OUTCOME_SILENCE] = {nullptr, 0x00, nullptr},
     [OUTCOME_LOGGED_IN] = {"STORED", 0x00, "Authenticated"},
-    [OUTCOME_LOGIN_CONTINUES] = {NULL, 0x21, ""},
+    [OUTCOME_LOGIN_CONTINUES] = {nullptr, 0x21, ""},
 
     [OUTCOME_UNKNOWN_COMMAND] = {"ERROR", 0x81, "Unknown command"},
     [OUTCOME_BAD_FORMAT] = {INVALID("bad command line format")},

@@ -24,7 +24,7 @@ size_t parser_next(struct parser *parser, struct span input, size_t hold_max,
     request->dialect = DIALECT_TEXT;
     request->modifiers = 0;
     request->key_len = 0;
-    request->value = NULL;
+    request->value = nullptr;
     request->words.len = 0;
 
     size_t head_len = parse_head(parser, input, hold_max, request);

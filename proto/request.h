@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -172,7 +171,7 @@ struct result {
     uint8_t outcome;   /* enum outcome */
     uint8_t flags;     /* enum result_flag */
     uint8_t class_id;  /* 0 unless an item was found or stored */
-    const char *value; /* NULL unless the reply carries it */
+    const char *value; /* nullptr unless the reply carries it */
     uint32_t value_len;
     uint32_t client_flags;
     uint64_t cas;

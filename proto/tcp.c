@@ -35,7 +35,7 @@ struct header {
 enum frame_verdict tcp_parse(struct packet *packet, struct tcp_segment *segment)
 {
     struct span payload = packet->payload;
-    struct header header = {0};
+    struct header header = {};
     if (payload.len >= sizeof header) {
         memcpy(&header, payload.bytes, sizeof header);
     } else {

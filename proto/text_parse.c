@@ -9,7 +9,7 @@ enum {
 
 struct text_command {
     char name[16];
-    /* Reads the words after the name. NULL for the get family, which text_parse_keys() reads. */
+    /* Reads the words after the name. nullptr for the get family, which text_parse_keys() reads. */
     void (*parse)(struct span words, struct request *request);
     uint8_t command;
     uint8_t detail; /* the store mode, or the outcome of a plain reply */
@@ -139,9 +139,8 @@ static void keep_words(struct span words, struct request *request)
     request->words = words;
 }
 
-static void parse_meta_noop(struct span words, struct request *request)
+static void parse_meta_noop([[maybe_unused]] struct span words, struct request *request)
 {
-    (void)words;
     request->dialect = DIALECT_META;
 }
 
@@ -152,10 +151,10 @@ enum {
 
 /* The most frequent come first. */
 static const struct text_command text_commands[] = {
-    {"get", NULL, COMMAND_GET, 0, GET},
+    {"get", nullptr, COMMAND_GET, 0, GET},
     {"set", parse_store, COMMAND_STORE, STORE_SET, REQUEST_DROP_IF_REFUSED},
     {"mg", meta_parse, COMMAND_GET, 0, REQUEST_CLAIM_STALE},
-    {"gets", NULL, COMMAND_GET, 0, GETS},
+    {"gets", nullptr, COMMAND_GET, 0, GETS},
     {"ms", meta_parse, COMMAND_STORE, STORE_SET, REQUEST_DROP_IF_REFUSED},
     {"delete", parse_delete, COMMAND_DELETE, 0, 0},
     {"incr", parse_arithmetic, COMMAND_ARITHMETIC, 0, 0},
@@ -165,8 +164,8 @@ static const struct text_command text_commands[] = {
     {"md", meta_parse, COMMAND_DELETE, 0, 0},
     {"ma", meta_parse, COMMAND_ARITHMETIC, 0, 0},
     {"touch", parse_touch, COMMAND_GET, 0, REQUEST_TOUCH},
-    {"gat", NULL, COMMAND_GET, 0, GET | REQUEST_TOUCH},
-    {"gats", NULL, COMMAND_GET, 0, GETS | REQUEST_TOUCH},
+    {"gat", nullptr, COMMAND_GET, 0, GET | REQUEST_TOUCH},
+    {"gats", nullptr, COMMAND_GET, 0, GETS | REQUEST_TOUCH},
     {"append", parse_store, COMMAND_STORE, STORE_APPEND, 0},
     {"prepend", parse_store, COMMAND_STORE, STORE_PREPEND, 0},
     {"replace", parse_store, COMMAND_STORE, STORE_REPLACE, 0},
@@ -197,7 +196,7 @@ static const struct text_command *find_command(struct span input, size_t *name_l
     const char *stop = find_separator(input.bytes, end);
     size_t len = stop - input.bytes;
     if (stop == end || len < 2 || len >= sizeof text_commands->name) {
-        return NULL;
+        return nullptr;
     }
     len -= *stop == '\n' && stop[-1] == '\r';
     *name_len = len;
@@ -208,10 +207,10 @@ static const struct text_command *find_command(struct span input, size_t *name_l
         if (memcmp(name, &start, sizeof start) == 0) {
             bool same = name[len - 1] != '\0' && name[len] == '\0' &&
                         (len <= sizeof start || memcmp(name, input.bytes, len) == 0);
-            return same ? &text_commands[i] : NULL;
+            return same ? &text_commands[i] : nullptr;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 /* The text from `start` to a newline, without the CR before it. */
@@ -302,7 +301,7 @@ static enum outcome check_get(struct parser *parser, struct span *words, uint32_
 static size_t start_get(struct parser *parser, struct span input, struct span words,
                         const char *newline, struct request *request)
 {
-    enum outcome outcome = check_get(parser, &words, request->modifiers, newline != NULL);
+    enum outcome outcome = check_get(parser, &words, request->modifiers, newline != nullptr);
     if (outcome != OUTCOME_OK && newline) {
         note_noreply(words, request);
         request_answer(request, outcome);

@@ -10,7 +10,7 @@ struct wire_header {
     uint16_t reserved;
 };
 
-_Static_assert(sizeof(struct wire_header) == UDP_HEADER_LEN, "the header has no padding");
+static_assert(sizeof(struct wire_header) == UDP_HEADER_LEN, "the header has no padding");
 
 bool udp_parse_request(struct span datagram, uint16_t *request_id, struct span *payload)
 {

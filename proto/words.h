@@ -2,6 +2,7 @@
 #pragma once
 
 #include <endian.h>
+#include <stdckdint.h>
 #include <string.h>
 
 #include "proto/request.h"
@@ -91,8 +92,7 @@ static inline bool word_to_u64(struct span word, uint64_t *number)
     uint64_t sum = 0;
     for (size_t i = 0; i < word.len; i++) {
         unsigned digit = (unsigned char)word.bytes[i] - '0';
-        if (digit > 9 || __builtin_mul_overflow(sum, 10, &sum) ||
-            __builtin_add_overflow(sum, digit, &sum)) {
+        if (digit > 9 || ckd_mul(&sum, sum, 10) || ckd_add(&sum, sum, digit)) {
             return false;
         }
     }

@@ -71,13 +71,14 @@ static void provide_buffer(struct floor *floor, unsigned id)
 
 static void start_accepting(struct floor *floor)
 {
-    io_uring_prep_multishot_accept(next_sqe(floor, NULL, ACCEPTED), floor->listener, NULL, NULL, 0);
+    io_uring_prep_multishot_accept(next_sqe(floor, nullptr, ACCEPTED), floor->listener, nullptr,
+                                   nullptr, 0);
 }
 
 static void start_receiving(struct floor *floor, struct connection *connection)
 {
     struct io_uring_sqe *sqe = next_sqe(floor, connection, RECEIVED);
-    io_uring_prep_recv_multishot(sqe, connection->fd, NULL, 0, 0);
+    io_uring_prep_recv_multishot(sqe, connection->fd, nullptr, 0, 0);
     sqe->flags |= IOSQE_BUFFER_SELECT;
     sqe->buf_group = BUFFER_GROUP;
     connection->receiving = true;
@@ -151,7 +152,7 @@ static void on_sent(struct floor *floor, struct connection *connection, int resu
     }
 }
 
-static _Noreturn void serve(struct floor *floor)
+[[noreturn]] static void serve(struct floor *floor)
 {
     start_accepting(floor);
     for (;;) {
@@ -183,7 +184,7 @@ static void open_ring(struct floor *floor)
           "cannot set up io_uring");
     check(io_uring_register_ring_fd(&floor->ring), "cannot register the ring");
     floor->buffers = allocate(BUFFER_COUNT, BUFFER_SIZE);
-    floor->buffer_ring = mmap(NULL, BUFFER_COUNT * sizeof(struct io_uring_buf),
+    floor->buffer_ring = mmap(nullptr, BUFFER_COUNT * sizeof(struct io_uring_buf),
                               PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (floor->buffer_ring == MAP_FAILED) {
         err(EXIT_FAILURE, "mmap");

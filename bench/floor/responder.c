@@ -35,7 +35,8 @@ static void answer_line(struct responder *responder, const char *line, size_t le
         answer_get(line + 3, line + length - 2, value_size, out);
     } else if (has_key && memcmp(line, "set ", 4) == 0) {
         const char *size = (const char *)memrchr(line, ' ', length) + 1;
-        responder->data_to_skip = (isdigit((unsigned char)*size) ? strtoul(size, NULL, 10) : 0) + 2;
+        responder->data_to_skip =
+            (isdigit((unsigned char)*size) ? strtoul(size, nullptr, 10) : 0) + 2;
     } else {
         buffer_put_text(out, "ERROR\r\n");
     }

@@ -3,8 +3,6 @@
 
 #include "bench/load/buffer.h"
 
-#include <stdbool.h>
-
 /* One connection's state. */
 struct responder {
     struct buffer partial_line;

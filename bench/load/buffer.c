@@ -40,7 +40,7 @@ void buffer_make_room(struct buffer *buffer, size_t length)
 void buffer_free(struct buffer *buffer)
 {
     free(buffer->bytes);
-    *buffer = (struct buffer){0};
+    *buffer = (struct buffer){};
 }
 
 void buffer_put_number(struct buffer *buffer, uint64_t number)

@@ -180,7 +180,7 @@ static struct connection *find_room(struct client *client)
             return connection;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 /* The open loop. The schedule never waits for the server, and a request that must wait for a

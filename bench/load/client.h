@@ -16,7 +16,7 @@ struct phase {
 
 struct client;
 
-/* Connects. `trace` may be NULL. */
+/* Connects. `trace` may be nullptr. */
 struct client *client_open(const struct endpoint *endpoint, struct trace *trace, unsigned thread);
 void client_close(struct client *client);
 

@@ -9,7 +9,7 @@
 /* 0 if the clock is that of a process that has ended. */
 static inline uint64_t clock_read(clockid_t clock)
 {
-    struct timespec time = {0};
+    struct timespec time = {};
     clock_gettime(clock, &time);
     return time.tv_sec * NANOSECONDS_PER_SECOND + time.tv_nsec;
 }

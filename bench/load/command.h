@@ -1,7 +1,6 @@
 /* One operation on one key, from the moment it is chosen until its reply is judged. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 enum operation {

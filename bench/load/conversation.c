@@ -52,7 +52,7 @@ static const char *quote(char quoted[QUOTED_BYTES + 1], const char *bytes, size_
     return quoted;
 }
 
-static _Noreturn void give_up(const char *problem, const char *bytes, size_t length)
+[[noreturn]] static void give_up(const char *problem, const char *bytes, size_t length)
 {
     char quoted[QUOTED_BYTES + 1];
     errx(EXIT_FAILURE, "%s: \"%s\"", problem, quote(quoted, bytes, length));

@@ -49,7 +49,7 @@ static bool parse_lognormal(struct distribution *distribution, const char *text,
 bool distribution_parse(struct distribution *distribution, const char *text, enum unit unit,
                         uint32_t lowest, uint32_t highest)
 {
-    *distribution = (struct distribution){0};
+    *distribution = (struct distribution){};
     text += strspn(text, " ");
     if (skip(&text, "lognormal:")) {
         return parse_lognormal(distribution, text, unit, lowest, highest);

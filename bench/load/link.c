@@ -18,7 +18,7 @@ struct udp_frame {
     uint16_t request_id, sequence, total, reserved;
 };
 
-static _Noreturn void fail_tls(const char *action, const char *subject)
+[[noreturn]] static void fail_tls(const char *action, const char *subject)
 {
     unsigned long code = ERR_get_error();
     const char *reason =
@@ -34,7 +34,7 @@ static SSL_CTX *make_tls_context(const struct options *options)
         fail_tls("cannot set up", "TLS");
     }
     SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
     if (!(options->tls_ca ? SSL_CTX_load_verify_file(context, options->tls_ca)
                           : SSL_CTX_set_default_verify_paths(context))) {
         fail_tls("cannot load", options->tls_ca ? options->tls_ca : "the system's certificates");
@@ -183,7 +183,7 @@ static size_t send_datagram(struct link *link, const char *bytes, size_t length)
 /* Drops a datagram that is late or out of order; its request then counts as lost. */
 static size_t receive_datagram(struct link *link, char *bytes, size_t room)
 {
-    struct udp_frame frame = {0};
+    struct udp_frame frame = {};
     struct iovec parts[] = {{&frame, sizeof frame}, {bytes, room}};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
     size_t length = socket_result(link, recvmsg(link->fd, &message, 0));

@@ -32,16 +32,16 @@ struct run {
 
 static atomic_bool interrupted;
 
-static void interrupt(int number)
+static void interrupt([[maybe_unused]] int number)
 {
-    (void)number;
     atomic_store_explicit(&interrupted, true, memory_order_relaxed);
 }
 
 static void prepare_process(void)
 {
     /* The first interrupt ends the run with a report, and a second ends it at once. */
-    sigaction(SIGINT, &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESETHAND}, NULL);
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESETHAND},
+              nullptr);
     signal(SIGPIPE, SIG_IGN);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
@@ -54,7 +54,7 @@ static void *run_client(void *argument)
 {
     struct runner *runner = argument;
     client_run(runner->client, runner->phase);
-    return NULL;
+    return nullptr;
 }
 
 static uint64_t keys_so_far(const struct run *run)
@@ -72,7 +72,7 @@ static void join_showing_progress(const struct run *run, const char *title, uint
     uint64_t next_update = clock_read(CLOCK_REALTIME) + PROGRESS_INTERVAL;
     for (unsigned joined = 0; joined < run->options.threads;) {
         struct timespec until = clock_to_timespec(next_update);
-        if (pthread_timedjoin_np(run->runners[joined].thread, NULL, &until) == 0) {
+        if (pthread_timedjoin_np(run->runners[joined].thread, nullptr, &until) == 0) {
             joined++;
             continue;
         }
@@ -98,7 +98,7 @@ static void run_phase(struct run *run, const char *title, struct phase phase)
     struct usage before = usage_now(server);
     for (unsigned i = 0; i < run->options.threads; i++) {
         run->runners[i].phase = &phase;
-        int error = pthread_create(&run->runners[i].thread, NULL, run_client, &run->runners[i]);
+        int error = pthread_create(&run->runners[i].thread, nullptr, run_client, &run->runners[i]);
         if (error) {
             errx(EXIT_FAILURE, "cannot start a thread: %s", strerror(error));
         }
@@ -114,7 +114,7 @@ static void run_phase(struct run *run, const char *title, struct phase phase)
         }
         histogram_merge(&run->tally.latency, &part->latency);
         histogram_merge(&run->tally.send_delay, &part->send_delay);
-        run->runners[i].phase = NULL;
+        run->runners[i].phase = nullptr;
     }
     run->wrong_values += run->tally.counts[COUNT_WRONG_VALUES];
 }
@@ -137,12 +137,13 @@ static void run_phases(struct run *run)
 
 int main(int argc, char **argv)
 {
-    struct run run = {0};
+    struct run run = {};
     const struct options *options = &run.options;
     options_parse(&run.options, argc, argv);
     prepare_process();
 
-    struct trace *trace = options->trace ? trace_open(options->trace, options->trace_format) : NULL;
+    struct trace *trace =
+        options->trace ? trace_open(options->trace, options->trace_format) : nullptr;
     struct endpoint endpoint;
     endpoint_open(&endpoint, options);
     run.runners = allocate(options->threads, sizeof *run.runners);

@@ -29,16 +29,15 @@ struct flag {
     double lowest, highest;
 };
 
-static bool parse_switch(const struct flag *flag, const char *text, void *field)
+static bool parse_switch([[maybe_unused]] const struct flag *flag,
+                         [[maybe_unused]] const char *text, void *field)
 {
-    (void)flag, (void)text;
     *(bool *)field = true;
     return true;
 }
 
-static bool parse_text(const struct flag *flag, const char *text, void *field)
+static bool parse_text([[maybe_unused]] const struct flag *flag, const char *text, void *field)
 {
-    (void)flag;
     *(const char **)field = text;
     return *text != '\0';
 }
@@ -76,29 +75,27 @@ static int find_name(const char *const *names, int count, const char *text, size
     return -1;
 }
 
-static bool parse_protocol(const struct flag *flag, const char *text, void *field)
+static bool parse_protocol([[maybe_unused]] const struct flag *flag, const char *text, void *field)
 {
-    (void)flag;
     static const char *const names[] = {"text", "meta", "binary"};
     static const struct protocol *const all[] = {&text_protocol, &meta_protocol, &binary_protocol};
     int index = find_name(names, sizeof names / sizeof *names, text, strlen(text));
-    *(const struct protocol **)field = index < 0 ? NULL : all[index];
+    *(const struct protocol **)field = index < 0 ? nullptr : all[index];
     return index >= 0;
 }
 
-static bool parse_trace_format(const struct flag *flag, const char *text, void *field)
+static bool parse_trace_format([[maybe_unused]] const struct flag *flag, const char *text,
+                               void *field)
 {
-    (void)flag;
     int index = find_name(trace_format_names, TRACE_FORMAT_COUNT, text, strlen(text));
     *(enum trace_format *)field = index;
     return index >= 0;
 }
 
-static bool parse_mix(const struct flag *flag, const char *text, void *field)
+static bool parse_mix([[maybe_unused]] const struct flag *flag, const char *text, void *field)
 {
-    (void)flag;
     struct distribution *mix = field;
-    *mix = (struct distribution){0};
+    *mix = (struct distribution){};
     do {
         text += strspn(text, " ");
         size_t length = strcspn(text, ":=, ");
@@ -136,12 +133,13 @@ static const struct flag flags[] = {
     {.help = "Server"},
     {"host", 'H', "HOST", "127.0.0.1", "name or address", FIELD(text, host)},
     {"port", 'p', "PORT", "11211", "TCP or UDP port", FIELD(whole, port), RANGE(NONE, 1, 65535)},
-    {"socket", 's', "PATH", NULL, "use a UNIX socket", FIELD(text, socket_path)},
-    {"udp", 0, NULL, NULL, "use UDP", FIELD(switch, udp)},
-    {"tls", 0, NULL, NULL, "use TLS, and verify the server's certificate", FIELD(switch, tls)},
-    {"tls-ca", 0, "FILE", NULL, "certificates to trust; implies --tls", FIELD(text, tls_ca)},
-    {"tls-cert", 0, "FILE", NULL, "client certificate; implies --tls", FIELD(text, tls_cert)},
-    {"tls-key", 0, "FILE", NULL, "its key, if in another file", FIELD(text, tls_key)},
+    {"socket", 's', "PATH", nullptr, "use a UNIX socket", FIELD(text, socket_path)},
+    {"udp", 0, nullptr, nullptr, "use UDP", FIELD(switch, udp)},
+    {"tls", 0, nullptr, nullptr, "use TLS, and verify the server's certificate",
+     FIELD(switch, tls)},
+    {"tls-ca", 0, "FILE", nullptr, "certificates to trust; implies --tls", FIELD(text, tls_ca)},
+    {"tls-cert", 0, "FILE", nullptr, "client certificate; implies --tls", FIELD(text, tls_cert)},
+    {"tls-key", 0, "FILE", nullptr, "its key, if in another file", FIELD(text, tls_key)},
     {"protocol", 'P', "text|meta|binary", "text", "dialect", FIELD(protocol, protocol)},
 
     {.help = "Load"},
@@ -151,9 +149,9 @@ static const struct flag flags[] = {
     {"pipeline", 0, "N", "1", "requests in flight on a connection", FIELD(whole, pipeline),
      RANGE(COUNT, 1, 4096)},
     {"multiget", 0, "N", "1", "keys in each get", FIELD(whole, multiget), RANGE(COUNT, 1, 4096)},
-    {"rate", 'r', "N", NULL, "open loop: requests per second", FIELD(whole, rate),
+    {"rate", 'r', "N", nullptr, "open loop: requests per second", FIELD(whole, rate),
      RANGE(COUNT, 1, 1e9)},
-    {"reconnect", 0, "N", NULL, "replace a connection after N requests", FIELD(whole, reconnect),
+    {"reconnect", 0, "N", nullptr, "replace a connection after N requests", FIELD(whole, reconnect),
      RANGE(COUNT, 1, 1e12)},
 
     {.help = "Workload"},
@@ -171,31 +169,31 @@ static const struct flag flags[] = {
      RANGE(BYTES, 0, VALUE_SIZE_MAX)},
     {"ttl", 0, "DISTRIBUTION", "0", "seconds to live; 0 is for ever", FIELD(distribution, ttl),
      RANGE(SECONDS, 0, YEAR)},
-    {"look-aside", 0, NULL, NULL, "set a key after it misses", FIELD(switch, look_aside)},
+    {"look-aside", 0, nullptr, nullptr, "set a key after it misses", FIELD(switch, look_aside)},
     {"seed", 0, "N", "1", "seed of the request sequence", FIELD(whole, seed), RANGE(NONE, 0, 1e15)},
-    {"trace", 0, "FILE", NULL, "replay a trace look-aside; - is standard input",
+    {"trace", 0, "FILE", nullptr, "replay a trace look-aside; - is standard input",
      FIELD(text, trace)},
     {"trace-format", 0, "auto|lines|twitter|be32", "auto",
      "format of the trace; auto reads only text", FIELD(trace_format, trace_format)},
 
     {.help = "Run"},
-    {"prefill", 0, NULL, NULL, "first store every key", FIELD(switch, prefill)},
-    {"prefill-only", 0, NULL, NULL, "store every key, and report that",
+    {"prefill", 0, nullptr, nullptr, "first store every key", FIELD(switch, prefill)},
+    {"prefill-only", 0, nullptr, nullptr, "store every key, and report that",
      FIELD(switch, prefill_only)},
     {"warmup", 0, "TIME", "0", "load before measuring", FIELD(real, warmup),
      RANGE(SECONDS, 0, YEAR)},
-    {"duration", 'd', "TIME", NULL, "stop after this time (10s unless -n or --trace)",
+    {"duration", 'd', "TIME", nullptr, "stop after this time (10s unless -n or --trace)",
      FIELD(real, duration), RANGE(SECONDS, 0.001, YEAR)},
-    {"requests", 'n', "N", NULL, "stop after N requests", FIELD(whole, requests),
+    {"requests", 'n', "N", nullptr, "stop after N requests", FIELD(whole, requests),
      RANGE(COUNT, 1, 1e15)},
     {"timeout", 0, "TIME", "10s", "give up on a silent server", FIELD(real, timeout),
      RANGE(SECONDS, 0.001, YEAR)},
-    {"no-verify", 0, NULL, NULL, "do not check the values read", FIELD(switch, no_verify)},
-    {"server-pid", 0, "PID", NULL, "report this local process's CPU time", FIELD(whole, server_pid),
-     RANGE(NONE, 1, INT32_MAX)},
-    {"helper-pid", 0, "PID", NULL, "add this one's to it, such as a NAPI thread's",
+    {"no-verify", 0, nullptr, nullptr, "do not check the values read", FIELD(switch, no_verify)},
+    {"server-pid", 0, "PID", nullptr, "report this local process's CPU time",
+     FIELD(whole, server_pid), RANGE(NONE, 1, INT32_MAX)},
+    {"helper-pid", 0, "PID", nullptr, "add this one's to it, such as a NAPI thread's",
      FIELD(whole, helper_pid), RANGE(NONE, 1, INT32_MAX)},
-    {"json", 0, NULL, NULL, "report in JSON", FIELD(switch, json)},
+    {"json", 0, nullptr, nullptr, "report in JSON", FIELD(switch, json)},
     {.name = "help", .letter = 'h', .help = "print this text"},
     {.name = "version", .letter = 'V', .help = "print the version"},
 };
@@ -252,19 +250,19 @@ static int code_of(int index)
 /* Sets given[i] to the last text given for flags[i]. */
 static void read_arguments(const char **given, int argc, char **argv)
 {
-    struct option longs[FLAG_COUNT + 1] = {0};
-    char letters[2 * FLAG_COUNT + 1] = {0};
+    struct option longs[FLAG_COUNT + 1] = {};
+    char letters[2 * FLAG_COUNT + 1] = {};
     for (int i = 0, long_count = 0, letter_count = 0; i < FLAG_COUNT; i++) {
-        bool takes_text = flags[i].argument != NULL;
+        bool takes_text = flags[i].argument != nullptr;
         if (flags[i].name) {
-            longs[long_count++] = (struct option){flags[i].name, takes_text, NULL, code_of(i)};
+            longs[long_count++] = (struct option){flags[i].name, takes_text, nullptr, code_of(i)};
         }
         if (flags[i].letter) {
             letter_count +=
                 sprintf(letters + letter_count, "%c%s", flags[i].letter, takes_text ? ":" : "");
         }
     }
-    for (int code; (code = getopt_long(argc, argv, letters, longs, NULL)) != -1;) {
+    for (int code; (code = getopt_long(argc, argv, letters, longs, nullptr)) != -1;) {
         if (code == '?') {
             errx(EXIT_USAGE, "--help lists the options");
         }
@@ -357,7 +355,7 @@ static void check(const struct options *options)
 
 void options_parse(struct options *options, int argc, char **argv)
 {
-    const char *given[FLAG_COUNT] = {0};
+    const char *given[FLAG_COUNT] = {};
     read_arguments(given, argc, argv);
     if (given[index_of("help")]) {
         print_help();
@@ -375,7 +373,7 @@ void options_parse(struct options *options, int argc, char **argv)
         suggest_preset(given, given[index_of("preset")]);
     }
 
-    *options = (struct options){0};
+    *options = (struct options){};
     for (int i = 0; i < FLAG_COUNT; i++) {
         const char *text = given[i] ? given[i] : flags[i].initial;
         if (text && flags[i].parse) {

@@ -17,5 +17,5 @@ const struct preset presets[] = {
      "1h:67,2h:33", "zipf:1.2323"},
     {"twitter52", "small items, mostly read", "20", "lognormal:273:1", "get:91,add:4,gets:2,set:2",
      "1d:65,14d:27,12h:7", "zipf:1.2117"},
-    {0},
+    {},
 };

@@ -7,5 +7,5 @@ struct preset {
     const char *key_size, *value_size, *mix, *ttl, *popularity;
 };
 
-/* Ends with a row whose name is NULL. */
+/* Ends with a row whose name is nullptr. */
 extern const struct preset presets[];

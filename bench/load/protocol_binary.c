@@ -41,7 +41,7 @@ static const struct {
 static void encode_binary(struct buffer *out, const struct command *command)
 {
     unsigned words = forms[command->operation].extra_words;
-    uint32_t extras[5] = {0};
+    uint32_t extras[5] = {};
     if (command->operation == OP_INCR) {
         extras[1] = htobe32(1);
         extras[4] = UINT32_MAX; /* do not create a missing counter, as in the other dialects */

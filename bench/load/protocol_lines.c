@@ -3,6 +3,7 @@
 #include "bench/load/protocol.h"
 
 #include <ctype.h>
+#include <stdckdint.h>
 
 enum {
     LONGEST_LINE = 1024,
@@ -33,18 +34,18 @@ static const struct status text_statuses[] = {
     {"TOUCHED", ANSWER_DONE},
     {"NOT_FOUND", ANSWER_MISS},
     {"NOT_STORED", ANSWER_MISS},
-    {0},
+    {},
 };
 
 static const struct status meta_statuses[] = {
-    {"HD", ANSWER_DONE}, {"EN", ANSWER_MISS}, {"NF", ANSWER_MISS}, {"NS", ANSWER_MISS}, {0},
+    {"HD", ANSWER_DONE}, {"EN", ANSWER_MISS}, {"NF", ANSWER_MISS}, {"NS", ANSWER_MISS}, {},
 };
 
 static const struct status errors[] = {
     {"SERVER_ERROR", ANSWER_FAILED},
     {"CLIENT_ERROR", ANSWER_REJECTED},
     {"ERROR", ANSWER_REJECTED},
-    {0},
+    {},
 };
 
 static void put_key(struct buffer *out, const struct command *command)
@@ -141,8 +142,7 @@ static bool take_number(struct line *line, uint64_t *number)
 {
     const char *digit = line->next;
     for (*number = 0; isdigit((unsigned char)*digit); digit++) {
-        if (__builtin_mul_overflow(*number, 10, number) ||
-            __builtin_add_overflow(*number, *digit - '0', number)) {
+        if (ckd_mul(number, *number, 10) || ckd_add(number, *number, *digit - '0')) {
             return false;
         }
     }
@@ -211,7 +211,7 @@ static ssize_t parse_meta(const char *bytes, size_t length, struct answer *answe
         return line_length;
     }
     if (take_word(&line, "VA")) {
-        answer->key = NULL;
+        answer->key = nullptr;
         return take_value(&line, bytes, length, answer);
     }
     bool known = take_status(&line, meta_statuses, answer) || take_status(&line, errors, answer);

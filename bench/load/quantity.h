@@ -1,8 +1,6 @@
 /* Numbers with unit suffixes, as people type them: 30m keys, 4k bytes, 1.5h. Any thread. */
 #pragma once
 
-#include <stdbool.h>
-
 enum unit {
     UNIT_NONE,
     UNIT_COUNT,   /* k, m, g: powers of 1000 */

@@ -52,7 +52,7 @@ struct trace {
     uint32_t key_count;
 };
 
-static _Noreturn void refuse_line(const struct trace *trace, const char *problem)
+[[noreturn]] static void refuse_line(const struct trace *trace, const char *problem)
 {
     errx(EXIT_FAILURE, "%s, line %" PRIu64 ": %s", trace->path, trace->line_number, problem);
 }
@@ -114,12 +114,12 @@ static char *trim(char *text)
     return text + strspn(text, " \t\"");
 }
 
-/* The next line, trimmed and valid until the next call; NULL at the end. */
+/* The next line, trimmed and valid until the next call; nullptr at the end. */
 static char *read_line(struct trace *trace)
 {
     struct buffer *unread = &trace->unread;
     if (!have_bytes(trace, 1)) {
-        return NULL;
+        return nullptr;
     }
     trace->line_number++;
     char *newline;
@@ -197,7 +197,7 @@ static bool parse_twitter(struct trace *trace, char *line, struct trace_record *
 /* A table or binary records, read as keys, would give a plausible and wrong hit ratio. */
 static void require_plain_key(const struct trace *trace, const char *line)
 {
-    if (mbstowcs(NULL, line, 0) == (size_t)-1) {
+    if (mbstowcs(nullptr, line, 0) == (size_t)-1) {
         refuse_line(trace, "is not UTF-8 text; if it is a key, use --trace-format lines");
     }
     if (strpbrk(line, ",;| \t")) {

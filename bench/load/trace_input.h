@@ -3,8 +3,6 @@
 
 #include "bench/load/buffer.h"
 
-#include <stdbool.h>
-
 struct trace_input;
 
 /* The path "-" is standard input. Errors, here and later, end the program with their cause. */

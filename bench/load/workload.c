@@ -24,7 +24,7 @@ struct workload workload_make(const struct options *options, struct trace *trace
 
 static uint32_t ttl_on_wire(uint32_t seconds)
 {
-    return seconds > LONGEST_RELATIVE_TTL ? (uint32_t)time(NULL) + seconds : seconds;
+    return seconds > LONGEST_RELATIVE_TTL ? (uint32_t)time(nullptr) + seconds : seconds;
 }
 
 /* A key keeps its sizes and TTL from request to request, whatever the seed. */

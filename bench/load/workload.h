@@ -12,7 +12,7 @@ struct workload {
     uint64_t next_in_sequence, next_to_prefill;
 };
 
-/* `trace` may be NULL. Threads, numbered from 0, share out sequential keys between them. */
+/* `trace` may be nullptr. Threads, numbered from 0, share out sequential keys between them. */
 struct workload workload_make(const struct options *options, struct trace *trace, unsigned thread);
 
 /* Each fills in the commands of one request, at most options->multiget, and returns how many.

@@ -5,7 +5,6 @@
 #include "bench/load/random.h"
 
 #include <math.h>
-#include <stdbool.h>
 
 #define SCATTER_PRIME UINT64_C(2654435761)
 

@@ -1,8 +1,6 @@
 /* memcached's slab classes, which are only labels here. Immutable once built; any thread. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "core/base/arithmetic.h"
 #include "core/stats.h"
 

@@ -58,7 +58,7 @@ static struct plan make_plan(const struct cache *cache, struct partition *held)
 {
     struct partition *emptiest = cache->partitions;
     struct partition *heaviest = cache->partitions;
-    struct partition *most_evictable = NULL;
+    struct partition *most_evictable = nullptr;
     int64_t most = 0;
     int64_t live = overhead(cache);
 
@@ -86,7 +86,7 @@ static struct plan make_plan(const struct cache *cache, struct partition *held)
         return (struct plan){TASK_COMPACT, here ? held : emptiest};
     }
     if (!cache->config.evict || logs_weight(&heaviest->logs) == 0) {
-        return (struct plan){TASK_NONE, NULL};
+        return (struct plan){TASK_NONE, nullptr};
     }
     if (!most_evictable) {
         return (struct plan){TASK_EVICT_EARLY, heaviest};
@@ -235,7 +235,7 @@ static bool clean_batch(struct cache_thread *thread, struct partition *partition
         counter_add(&thread->tally.segments_cleaned, 1);
     } else if (cleaning->allowance <= 0) {
         logs_rebin(&partition->logs, segment);
-        cleaning->segment = NULL;
+        cleaning->segment = nullptr;
     }
     return done == batch.count;
 }
@@ -271,7 +271,7 @@ static bool step(struct cache_thread *thread, struct partition *held)
     bool resuming = thread->helping && thread->helping != held;
     struct plan plan =
         resuming ? (struct plan){TASK_NONE, thread->helping} : make_plan(thread->cache, held);
-    thread->helping = NULL;
+    thread->helping = nullptr;
     if (!plan.partition) {
         return false;
     }
@@ -285,7 +285,7 @@ static bool step(struct cache_thread *thread, struct partition *held)
         return resuming;
     }
     bool worked = work_in(thread, plan.partition, plan.task);
-    thread->helping = worked && plan.partition->cleaning.segment ? plan.partition : NULL;
+    thread->helping = worked && plan.partition->cleaning.segment ? plan.partition : nullptr;
     partition_return(plan.partition);
     return worked || resuming;
 }
@@ -315,5 +315,5 @@ void cleaner_keep_pace(struct cache_thread *thread, struct partition *held)
 
 bool cleaner_has_plan(const struct cache *cache)
 {
-    return make_plan(cache, NULL).task != TASK_NONE;
+    return make_plan(cache, nullptr).task != TASK_NONE;
 }

@@ -3,7 +3,7 @@
  * the segment with the most holes, or by evicting from the oldest end of a log.
  *
  * Cleaning moves and removes records and ends the thread's views, so it runs before a
- * transaction's lookup, never after. `held` is the partition that the thread holds, or NULL.
+ * transaction's lookup, never after. `held` is the partition that the thread holds, or nullptr.
  */
 #pragma once
 

@@ -11,7 +11,7 @@
 
 /* What the cleaner is doing in a partition, between its steps. */
 struct cleaning {
-    struct segment *segment; /* NULL if nothing */
+    struct segment *segment; /* nullptr if nothing */
     bool evicting;           /* else every live record is kept */
     bool ends_stays;         /* there is nothing else left to evict */
     int64_t allowance;       /* weight left to judge before the policy chooses a log again */
@@ -19,7 +19,7 @@ struct cleaning {
 
 /* A pass over the segments that may hold expired records. */
 struct sweep {
-    struct segment *segment; /* NULL between passes */
+    struct segment *segment; /* nullptr between passes */
     uint32_t offset;         /* 0 until the segment is begun */
     int64_t vain_checks;     /* of records not yet due; they delay the next pass */
     cache_time not_before;
@@ -27,12 +27,12 @@ struct sweep {
 
 struct partition {
     /* Read by every lookup, and seldom written. */
-    _Alignas(CACHE_LINE) struct index index;
+    alignas(CACHE_LINE) struct index index;
     _Atomic uint32_t generation; /* if behind the cache's, all that is here was flushed */
     unsigned owner;
 
     /* The rest belongs to the holder. */
-    _Alignas(CACHE_LINE) atomic_bool held;
+    alignas(CACHE_LINE) atomic_bool held;
     struct logs logs;
     struct holes holes;
     struct cleaning cleaning;
@@ -64,7 +64,7 @@ struct tally {
 struct transaction {
     struct partition *partition;
     const struct key *key;
-    struct record *record; /* the live item, or NULL */
+    struct record *record; /* the live item, or nullptr */
     struct probe probe;    /* its slot */
     struct item view;
 };
@@ -74,7 +74,7 @@ enum {
 };
 
 struct cache_thread {
-    _Alignas(CACHE_LINE) struct cache *cache;
+    alignas(CACHE_LINE) struct cache *cache;
     struct epoch_reader *reader;
     unsigned id;
     cache_time now;
@@ -106,8 +106,8 @@ struct cache {
     atomic_uint failing_allocations;
 
     struct pool pool;
-    _Alignas(CACHE_LINE) struct stay stay;
-    _Alignas(CACHE_LINE) _Atomic uint64_t last_cas;
+    alignas(CACHE_LINE) struct stay stay;
+    alignas(CACHE_LINE) _Atomic uint64_t last_cas;
 };
 
 static inline unsigned partition_count(const struct cache *cache)

@@ -39,8 +39,8 @@ void partition_apply_flush(const struct cache *cache, struct partition *partitio
     index_drop(&partition->index);
     logs_flush(&partition->logs);
     holes_forget(&partition->holes, 0, UINT32_MAX);
-    partition->cleaning.segment = NULL;
-    partition->sweep = (struct sweep){0};
+    partition->cleaning.segment = nullptr;
+    partition->sweep = (struct sweep){};
     note_flushed(partition);
     /* Pairs with partition_is_flushed(): who sees the generation sees the index gone. */
     atomic_store_explicit(&partition->generation, generation, memory_order_release);
@@ -89,7 +89,7 @@ void partition_remove(struct cache_thread *thread, struct partition *partition,
 void partition_release_segment(struct partition *partition, struct segment *segment)
 {
     if (partition->cleaning.segment == segment) {
-        partition->cleaning.segment = NULL;
+        partition->cleaning.segment = nullptr;
     }
     if (partition->sweep.segment == segment) {
         sweep_next_segment(partition);

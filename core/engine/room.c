@@ -67,7 +67,7 @@ void room_make(struct cache_thread *thread, int64_t size)
 {
     const struct cache *cache = thread->cache;
     int64_t demand = counter_read(&cache->demand);
-    cleaner_make_room(thread, NULL,
+    cleaner_make_room(thread, nullptr,
                       counter_read(&cache->pool.headroom) + size + (demand > size ? demand : 0));
 }
 

@@ -16,7 +16,7 @@ static struct segment *first_segment_from(const struct logs *logs, unsigned log)
     while (log < LOG_COUNT && TAILQ_EMPTY(&logs->queues[log])) {
         log++;
     }
-    return log < LOG_COUNT ? TAILQ_FIRST(&logs->queues[log]) : NULL;
+    return log < LOG_COUNT ? TAILQ_FIRST(&logs->queues[log]) : nullptr;
 }
 
 void sweep_next_segment(struct partition *partition)

@@ -39,7 +39,7 @@ struct stay {
         uint64_t last_token;
     } milestones[STAY_MILESTONES]; /* a ring */
 
-    _Alignas(CACHE_LINE) counter written; /* bytes, in all */
+    alignas(CACHE_LINE) counter written; /* bytes, in all */
 };
 
 /* For bytes whose own token is not drawn yet. With none, it follows a change of capacity. */

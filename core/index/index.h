@@ -83,7 +83,7 @@ static inline struct record *index_find(const struct index *index, const struct 
                                         struct probe *probe)
 {
     if (!index_home(index, key->hash, probe)) {
-        return NULL;
+        return nullptr;
     }
     for (uint32_t left = probe->bucket_count; left; left--) {
         for (uint64_t slots = bucket_match(probe->bucket, tag_of(key->hash)); slots;
@@ -101,7 +101,7 @@ static inline struct record *index_find(const struct index *index, const struct 
         }
         probe_advance(probe);
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Moves `probe` from the home bucket to the slot of a record that is in the index. */

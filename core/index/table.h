@@ -25,7 +25,7 @@ struct bucket {
     _Atomic uint64_t control[2]; /* tags 0-7; then tags 8-11 and the overflow counts */
     _Atomic uint32_t references[BUCKET_SLOTS];
 };
-_Static_assert(sizeof(struct bucket) == CACHE_LINE, "a probe reads one cache line");
+static_assert(sizeof(struct bucket) == CACHE_LINE, "a probe reads one cache line");
 
 struct table {
     struct retired retired;
@@ -34,7 +34,7 @@ struct table {
     uint32_t prefix_bits; /* its keys share this many top bits of their hashes */
     struct bucket buckets[];
 };
-_Static_assert(sizeof(struct table) == CACHE_LINE, "buckets must stay aligned");
+static_assert(sizeof(struct table) == CACHE_LINE, "buckets must stay aligned");
 
 /* A position along one key's probe sequence. */
 struct probe {

@@ -48,7 +48,7 @@ static inline struct hole *shelf_row(const struct holes *holes, uint32_t size)
     return holes->shelf[size / RECORD_ALIGN % (1 << SHELF_ROW_BITS)];
 }
 
-/* NULL if there is no hole of this size. Setting its size to 0 takes it. */
+/* nullptr if there is no hole of this size. Setting its size to 0 takes it. */
 static inline struct hole *holes_find(const struct holes *holes, uint32_t size)
 {
     struct hole *row = shelf_row(holes, size);
@@ -57,5 +57,5 @@ static inline struct hole *holes_find(const struct holes *holes, uint32_t size)
             return &row[i];
         }
     }
-    return NULL;
+    return nullptr;
 }

@@ -14,7 +14,6 @@
 #pragma once
 
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <string.h>
 
 #include "core/memory/blob.h"
@@ -26,7 +25,7 @@ struct record {
     uint32_t cas_low;
     uint32_t extensions[];
 };
-_Static_assert(sizeof(struct record) == 16, "the header is the main cost of a small item");
+static_assert(sizeof(struct record) == 16, "the header is the main cost of a small item");
 
 enum {
     RECORD_ALIGN = 4,
@@ -50,7 +49,7 @@ enum {
     NARROW_CAS_BITS = 38,
     RECORD_STAMP_MAX = 63,
 };
-_Static_assert(CACHE_BLOB_MIN << SHAPE_VALUE_SHIFT == SHAPE_STALE, "a value's length must fit");
+static_assert(CACHE_BLOB_MIN << SHAPE_VALUE_SHIFT == SHAPE_STALE, "a value's length must fit");
 
 static inline uint32_t record_usage(const struct record *record)
 {
@@ -186,10 +185,11 @@ static inline bool record_has_blob(const struct record *record)
     return record_usage(record) & USAGE_BLOB;
 }
 
-/* NULL if it has none. */
+/* nullptr if it has none. */
 static inline struct blob *record_blob(const struct record *record)
 {
-    return record_has_blob(record) ? blob_after(record_key(record), record_key_len(record)) : NULL;
+    return record_has_blob(record) ? blob_after(record_key(record), record_key_len(record))
+                                   : nullptr;
 }
 
 /* All the memory that the item takes, its index slot aside. */

@@ -6,7 +6,7 @@ static void reset(struct logs *logs)
 {
     for (unsigned log = 0; log < LOG_COUNT; log++) {
         TAILQ_INIT(&logs->queues[log]);
-        logs->open[log] = NULL;
+        logs->open[log] = nullptr;
         counter_set(&logs->weight[log], 0);
     }
     logs->items = 0;
@@ -50,7 +50,7 @@ void logs_close_segment(struct logs *logs, enum log_id log)
 {
     struct segment *segment = logs->open[log];
     if (segment) {
-        logs->open[log] = NULL;
+        logs->open[log] = nullptr;
         segment->closed = logs->admitted;
         logs_rebin(logs, segment);
     }
@@ -98,7 +98,7 @@ void logs_release(struct logs *logs, struct segment *segment)
     move_to_bin(logs, segment, 0);
     TAILQ_REMOVE(&logs->queues[segment->log], segment, in_log);
     if (logs->open[segment->log] == segment) {
-        logs->open[segment->log] = NULL;
+        logs->open[segment->log] = nullptr;
     }
     pool_retire(logs->pool, &segment->retired, USE_SEGMENTS);
 }

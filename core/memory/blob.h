@@ -22,7 +22,7 @@ static inline size_t blob_size(const struct blob *blob)
 }
 
 size_t blob_size_for(const struct pool *pool, uint32_t len);
-/* NULL if the pool has no room now. */
+/* nullptr if the pool has no room now. */
 struct blob *blob_allocate(struct pool *pool, unsigned thread, uint32_t len);
 /* For the holder of its key's partition. A blob is stored once at most. */
 void blob_store(struct blob *blob);

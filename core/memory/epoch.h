@@ -6,8 +6,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
-
 #include "core/counter.h"
 
 #define EPOCH_OUTSIDE UINT64_MAX
@@ -24,11 +22,11 @@ struct retired {
 
 /* Written only by its own thread. */
 struct epoch_reader {
-    _Alignas(CACHE_LINE) _Atomic uint64_t seen;
+    alignas(CACHE_LINE) _Atomic uint64_t seen;
 };
 
 struct epochs {
-    _Alignas(CACHE_LINE) _Atomic uint64_t current;
+    alignas(CACHE_LINE) _Atomic uint64_t current;
     struct epoch_reader *readers;
     unsigned reader_count;
 };

@@ -180,7 +180,7 @@ void *heap_take_warm(struct heap *heap, size_t size)
     uint32_t len = size >> heap->unit_shift;
     uint32_t first = find_fit(heap, len, RUN_WARM);
     if (!first) {
-        return NULL;
+        return nullptr;
     }
     cut(heap, first, 0, len);
     return mark_taken(heap, first, len);
@@ -196,7 +196,7 @@ void *heap_take_cold(struct heap *heap, size_t size)
     } else if (advance_frontier(heap, (uint64_t)heap->frontier + whole)) {
         first = heap->frontier - whole;
     } else {
-        return NULL;
+        return nullptr;
     }
     /* Starting in what the last one left over keeps a series of them free of slivers. */
     first = merge_and_list(heap, first, whole, RUN_WARM);
@@ -218,7 +218,7 @@ struct heap_trim heap_begin_trim(struct heap *heap, size_t size)
     /* The shortest run is the least likely to be of use. */
     uint32_t run = find_fit(heap, shortest_trimmable(heap), RUN_WARM);
     if (!run) {
-        return (struct heap_trim){0};
+        return (struct heap_trim){};
     }
     uint32_t first = round_to_page(heap, run);
     uint32_t len = smaller((run + run_at(heap, run)->len - first) & -heap->page_units,
@@ -262,7 +262,7 @@ void *heap_take_huge(struct heap *heap)
     uint32_t gap_start = heap->frontier;
     uint32_t first = (gap_start + len - 1) & -len;
     if (!advance_frontier(heap, (uint64_t)first + len)) {
-        return NULL;
+        return nullptr;
     }
     void *start = mark_taken(heap, first, len);
     if (first > gap_start) {

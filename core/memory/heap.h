@@ -50,9 +50,9 @@ static inline size_t heap_trimmable_bytes(const struct heap *heap)
     return heap->free_bytes[RUN_WARM] - heap->sliver_bytes;
 }
 
-/* Sizes are multiples of the unit. NULL if no warm run is long enough. */
+/* Sizes are multiples of the unit. nullptr if no warm run is long enough. */
 void *heap_take_warm(struct heap *heap, size_t size);
-/* Up to a page more turns warm. NULL if the kernel will commit no more. */
+/* Up to a page more turns warm. nullptr if the kernel will commit no more. */
 void *heap_take_cold(struct heap *heap, size_t size);
 void heap_give(struct heap *heap, void *start, size_t size);
 
@@ -73,5 +73,5 @@ void heap_end_trim(struct heap *heap, const struct heap_trim *trim);
 
 /* False if the heap is too small or too sparse to be worth a huge page. */
 bool heap_suits_huge(const struct heap *heap);
-/* Takes an aligned HUGE_PAGE of cold memory, or returns NULL. */
+/* Takes an aligned HUGE_PAGE of cold memory, or returns nullptr. */
 void *heap_take_huge(struct heap *heap);

@@ -69,8 +69,8 @@ static void give(struct pool *pool, struct heap *heap, void *start, size_t size)
 
 bool pool_init(struct pool *pool, const struct pool_layout *layout)
 {
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->running_low, NULL);
+    pthread_mutex_init(&pool->lock, nullptr);
+    pthread_cond_init(&pool->running_low, nullptr);
     pool->min_reserve = (int64_t)(1 + layout->partitions / 4) << layout->segment_shift;
     pool->epochs.readers = aligned_alloc(CACHE_LINE, layout->threads * sizeof(struct epoch_reader));
     pool->heaps = calloc(HEAP_SEGMENTS + layout->segment_heaps, sizeof *pool->heaps);
@@ -81,7 +81,7 @@ bool pool_init(struct pool *pool, const struct pool_layout *layout)
     pool->epochs.reader_count = layout->threads;
     for (unsigned i = 0; i < layout->threads; i++) {
         atomic_init(&pool->epochs.readers[i].seen, EPOCH_OUTSIDE);
-        pool->shelves[i] = (struct shelf){.newest = NULL};
+        pool->shelves[i] = (struct shelf){.newest = nullptr};
     }
     pool->heap_count = HEAP_SEGMENTS + layout->segment_heaps;
     size_t span = layout->segment_heaps * SEGMENT_HEAP_SIZE;
@@ -275,7 +275,7 @@ static struct heap *find_low_heap(const struct pool *pool)
             return &pool->heaps[i];
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static void *prefault(void *argument)
@@ -290,13 +290,13 @@ static void *prefault(void *argument)
         }
     }
     pthread_mutex_unlock(&pool->lock);
-    return NULL;
+    return nullptr;
 }
 
 bool pool_start_prefaulting(struct pool *pool)
 {
     pool->prefaults = true;
-    errno = pthread_create(&pool->prefaulter, NULL, prefault, pool);
+    errno = pthread_create(&pool->prefaulter, nullptr, prefault, pool);
     if (errno != 0) {
         pool->prefaults = false;
     }
@@ -310,7 +310,7 @@ void pool_stop_prefaulting(struct pool *pool)
         pool->prefaults = false;
         pthread_cond_signal(&pool->running_low);
         pthread_mutex_unlock(&pool->lock);
-        pthread_join(pool->prefaulter, NULL);
+        pthread_join(pool->prefaulter, nullptr);
     }
 }
 
@@ -353,7 +353,7 @@ static void *take(struct pool *pool, struct heap *heap, size_t size, enum pool_u
                   enum pool_priority priority)
 {
     reclaim(pool);
-    void *start = may_take(pool, size, priority) ? take_warm(pool, heap, size) : NULL;
+    void *start = may_take(pool, size, priority) ? take_warm(pool, heap, size) : nullptr;
     if (!start && size <= HUGE_PAGE / 2 && may_add_huge_page(pool, heap)) {
         add_huge_page(pool, heap);
     }
@@ -391,7 +391,7 @@ void pool_give(struct pool *pool, struct heap *heap, void *start, size_t size, e
 
 static void stamp(struct pool *pool, struct retired *retired, enum pool_use use)
 {
-    retired->next = NULL;
+    retired->next = nullptr;
     retired->epoch = epoch_advance(&pool->epochs);
     pool_transfer(pool, retired->size, use, USE_RETIRED);
 }
@@ -412,11 +412,11 @@ void pool_shelve_blob(struct pool *pool, unsigned thread, struct retired *retire
 
 void *pool_take_blob(struct pool *pool, unsigned thread, size_t size)
 {
-    struct retired *unwanted = NULL;
+    struct retired *unwanted = nullptr;
     struct retired *reused =
         counter_read(&pool->room) >= (int64_t)size + counter_read(&pool->reserve)
             ? shelf_take(&pool->shelves[thread], &pool->epochs, size, &unwanted)
-            : NULL;
+            : nullptr;
     if (reused) {
         pool_transfer(pool, size, USE_RETIRED, USE_UPLOADS);
         return reused->start;

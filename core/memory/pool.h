@@ -43,12 +43,12 @@ struct pool {
     struct shelf *shelves; /* by thread */
 
     /* Read by every write. `room` and `used` may change without the lock. */
-    _Alignas(CACHE_LINE) counter room; /* the limit, less all that is neither free nor retired */
+    alignas(CACHE_LINE) counter room; /* the limit, less all that is neither free nor retired */
     counter limit;
     counter reserve;
     counter headroom;
 
-    _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    alignas(CACHE_LINE) pthread_mutex_t lock;
     counter used[USE_COUNT];
     int64_t taken;    /* all that is not free, or that a trim is making room for */
     int64_t promised; /* the latter */
@@ -110,7 +110,7 @@ static inline size_t pool_round_to_pages(const struct pool *pool, size_t size)
     return heap_round(pool_pages(pool), size);
 }
 
-/* Returns memory with any contents, or NULL if there is none to be had now. */
+/* Returns memory with any contents, or nullptr if there is none to be had now. */
 void *pool_take(struct pool *pool, struct heap *heap, size_t size, enum pool_use use,
                 enum pool_priority priority);
 /* For memory that no reader can see. */

@@ -27,8 +27,8 @@ size_t page_size(void)
 bool region_reserve(struct region *region, size_t size)
 {
     size = roundup(size, HUGE_PAGE);
-    char *start =
-        mmap(NULL, size + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    char *start = mmap(nullptr, size + HUGE_PAGE, PROT_NONE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED) {
         return false;
     }

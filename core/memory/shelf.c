@@ -7,7 +7,7 @@ enum {
 struct retired *shelf_clear(struct shelf *shelf)
 {
     /* Pairs with put_back(). */
-    return atomic_exchange_explicit(&shelf->oldest, NULL, memory_order_acquire);
+    return atomic_exchange_explicit(&shelf->oldest, nullptr, memory_order_acquire);
 }
 
 static void put_back(struct shelf *shelf, struct retired *oldest)
@@ -44,7 +44,7 @@ struct retired *shelf_take(struct shelf *shelf, const struct epochs *epochs, siz
                            struct retired **unwanted)
 {
     struct retired *oldest = shelf_clear(shelf);
-    struct retired *passed = NULL;
+    struct retired *passed = nullptr;
     struct retired *next = oldest;
     for (unsigned looks = 1; next && is_out_of_sight(shelf, epochs, next->epoch); looks++) {
         if (suits(next, size)) {
@@ -56,12 +56,12 @@ struct retired *shelf_take(struct shelf *shelf, const struct epochs *epochs, siz
         passed = next;
         next = next->next;
         if (looks == LOOKS_MAX) {
-            passed->next = NULL;
+            passed->next = nullptr;
             *unwanted = oldest;
             oldest = next;
             break;
         }
     }
     put_back(shelf, oldest);
-    return NULL;
+    return nullptr;
 }

@@ -8,7 +8,7 @@
 
 struct shelf {
     /* Whoever swaps the list out owns it. Only the shelf's own thread puts one back. */
-    _Alignas(CACHE_LINE) struct retired *_Atomic oldest;
+    alignas(CACHE_LINE) struct retired *_Atomic oldest;
     struct retired *newest; /* if there is a list */
     uint64_t safe_epoch;    /* every reader has reached it */
 };

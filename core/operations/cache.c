@@ -47,7 +47,7 @@ static struct pool_layout layout_for(const struct cache_config *config)
 static void *allocate_lines(size_t size)
 {
     void *memory = aligned_alloc(CACHE_LINE, size);
-    return memory ? memset(memory, 0, size) : NULL;
+    return memory ? memset(memory, 0, size) : nullptr;
 }
 
 static bool choose_secret(struct cache *cache)
@@ -108,19 +108,19 @@ struct cache *cache_create(const struct cache_config *config)
     if (config->memory_limit < LIMIT_MIN || config->memory_limit > CACHE_LIMIT_MAX ||
         config->threads == 0 || !(config->class_factor > 1)) {
         errno = EINVAL;
-        return NULL;
+        return nullptr;
     }
     struct cache *cache = allocate_lines(sizeof *cache);
     if (!cache) {
-        return NULL;
+        return nullptr;
     }
     cache->config = *config;
-    pthread_mutex_init(&cache->stay.lock, NULL);
+    pthread_mutex_init(&cache->stay.lock, nullptr);
     if (!build(cache)) {
         int error = errno;
         cache_destroy(cache);
         errno = error;
-        return NULL;
+        return nullptr;
     }
     return cache;
 }
@@ -166,7 +166,7 @@ void cache_enter(struct cache_thread *thread, cache_time now)
     if (!thread->keeps_views) {
         epoch_enter(&thread->cache->pool.epochs, thread->reader);
     }
-    advance_flush(thread->cache, now, NULL);
+    advance_flush(thread->cache, now, nullptr);
 }
 
 void cache_leave(struct cache_thread *thread)

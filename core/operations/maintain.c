@@ -74,7 +74,7 @@ bool cache_maintain(struct cache_thread *thread)
     bool more = pool_maintain(&cache->pool, thread->id) || maintain_partitions(thread);
     /* Writers clean the rest of the way, so a cache that only just fits is left whole. */
     if (!more && (woken || counter_read(&cache->pool.room) < cleaner_least_room(cache))) {
-        more = cleaner_make_room(thread, NULL, cleaner_goal(cache)) && cleaner_is_needed(cache);
+        more = cleaner_make_room(thread, nullptr, cleaner_goal(cache)) && cleaner_is_needed(cache);
     }
     return more;
 }

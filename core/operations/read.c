@@ -21,12 +21,12 @@ static inline struct record *look_up(struct cache_thread *thread, const struct k
     struct probe probe;
     struct record *record = index_find(&partition->index, key, &probe);
     if (!record) {
-        return NULL;
+        return nullptr;
     }
     thread_view(thread, record, item);
     if (flushed || has_expired(item->expiry, thread->now)) {
         counter_add(flushed ? &thread->tally.get_flushed : &thread->tally.get_expired, 1);
-        return NULL;
+        return nullptr;
     }
     return record;
 }
@@ -54,5 +54,5 @@ struct value cache_value(const struct item *item)
         struct blob *blob = blob_after(item->key, item->key_len);
         return (struct value){blob->bytes, blob};
     }
-    return (struct value){item->key + item->key_len, NULL};
+    return (struct value){item->key + item->key_len, nullptr};
 }

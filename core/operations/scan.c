@@ -14,10 +14,9 @@ struct scan {
     void *context;
 };
 
-static void show(void *context, struct record *record, uint64_t hash, const struct probe *at)
+static void show(void *context, struct record *record, [[maybe_unused]] uint64_t hash,
+                 [[maybe_unused]] const struct probe *at)
 {
-    (void)hash;
-    (void)at;
     const struct scan *scan = context;
     struct item item;
     thread_view(scan->thread, record, &item);

@@ -84,7 +84,7 @@ void cache_stats(const struct cache *cache, struct cache_stats *out)
         out->index_rebuilds += counter_read(&cache->partitions[i].index.rebuilds);
         age = larger(age, counter_read(&cache->partitions[i].age));
     }
-    uint64_t events[EVENT_COUNT] = {0};
+    uint64_t events[EVENT_COUNT] = {};
     for (unsigned id = 1; id <= cache->classes.last; id++) {
         struct cache_class_stats *class = &out->classes[id];
         gather_class(cache, id, class, events);

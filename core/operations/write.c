@@ -75,7 +75,7 @@ enum cache_status cache_begin(struct cache_thread *thread, const struct key *key
     if (record && has_expired(record_expiry(record), thread->now)) {
         counter_add(&thread->tally.get_expired, 1);
         partition_remove(thread, partition, record, key->hash, &transaction->probe, DEPART_EXPIRED);
-        record = NULL;
+        record = nullptr;
     }
     transaction->partition = partition;
     transaction->key = key;
@@ -84,7 +84,7 @@ enum cache_status cache_begin(struct cache_thread *thread, const struct key *key
         prefetch_overwrite(partition, record);
         thread_view(thread, record, &transaction->view);
     }
-    *current = record ? &transaction->view : NULL;
+    *current = record ? &transaction->view : nullptr;
     return CACHE_OK;
 }
 
@@ -98,7 +98,7 @@ void cache_remove(struct cache_thread *thread)
     struct transaction *transaction = &thread->transaction;
     partition_remove(thread, transaction->partition, transaction->record, transaction->key->hash,
                      &transaction->probe, DEPART_DELETED);
-    transaction->record = NULL;
+    transaction->record = nullptr;
 }
 
 void cache_set_expiry(struct cache_thread *thread, cache_time expiry)
@@ -229,7 +229,7 @@ static void install(struct cache_thread *thread, struct record *record, uint32_t
     struct transaction *transaction = &thread->transaction;
     struct partition *partition = transaction->partition;
     struct record *old = transaction->record;
-    struct blob *old_blob = old ? record_blob(old) : NULL;
+    struct blob *old_blob = old ? record_blob(old) : nullptr;
     uint32_t reference = index_reference(&partition->index, record);
 
     if (blob && blob != old_blob) {
@@ -256,19 +256,19 @@ static void install(struct cache_thread *thread, struct record *record, uint32_t
     counter_add(&thread->tally.bytes_appended, size);
 }
 
-/* Returns NULL if no hole fits. */
+/* Returns nullptr if no hole fits. */
 static struct record *reuse_hole(struct partition *partition, uint32_t size, int64_t weight,
                                  cache_time expiry)
 {
     struct hole *hole = holes_find(&partition->holes, size);
     if (!hole) {
-        return NULL;
+        return nullptr;
     }
     hole->size = 0;
     struct record *record = index_record(&partition->index, hole->reference);
     struct segment *segment = segment_of(&partition->logs, record);
     if (record < segment_record(segment, segment->start)) {
-        return NULL; /* the cleaner has passed it */
+        return nullptr; /* the cleaner has passed it */
     }
     logs_count_hole(&partition->logs, segment, -(int32_t)size, -weight);
     logs_note_expiry(&partition->logs, segment, expiry);
@@ -326,7 +326,7 @@ static enum cache_status store(struct cache_thread *thread, const struct item_dr
 
     int64_t weight = size + blob_weight;
     struct record *record =
-        transaction->record ? reuse_hole(partition, size, weight, draft->expiry) : NULL;
+        transaction->record ? reuse_hole(partition, size, weight, draft->expiry) : nullptr;
     if (record) {
         header.shape |= SHAPE_YOUNG;
     } else {

@@ -10,9 +10,9 @@ enum {
     SNAPSHOT_CHUNK = 512 * 1024
 };
 
-__attribute__((format(printf, 3, 4))) void snapshot_report(const struct snapshot_options *options,
-                                                           enum snapshot_level level,
-                                                           const char *format, ...);
+[[gnu::format(printf, 3, 4)]] void snapshot_report(const struct snapshot_options *options,
+                                                   enum snapshot_level level, const char *format,
+                                                   ...);
 
 /* Reports each time that `done` passes another 256 MiB since `before`. */
 void snapshot_report_progress(const struct snapshot_options *options, const char *verb,

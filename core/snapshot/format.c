@@ -12,7 +12,7 @@ enum {
     TRAIT_HAS_FLAGS = 1 << 6,
     TRAIT_HAS_EXPIRY = 1 << 7,
 };
-_Static_assert(ITEM_FETCHED == 1 && ITEM_STALE == 2 && ITEM_WON == 4, "the format fixes the marks");
+static_assert(ITEM_FETCHED == 1 && ITEM_STALE == 2 && ITEM_WON == 4, "the format fixes the marks");
 
 static void put(char **out, uint64_t value, size_t width)
 {
@@ -58,7 +58,7 @@ const char *snapshot_decode_header(const char *in, size_t len, struct snapshot_h
         header->ranks[rank].items = get(&in, 8);
         header->ranks[rank].bytes = get(&in, 8);
     }
-    return NULL;
+    return nullptr;
 }
 
 size_t snapshot_encode_entry(const struct item *item, unsigned rank, char out[SNAPSHOT_ENTRY_MAX])

@@ -1,8 +1,6 @@
 /* The bytes of a snapshot, as docs/operating.md defines them. Numbers are little-endian. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "core/item.h"
 
 enum {
@@ -24,7 +22,7 @@ struct snapshot_header {
 };
 
 void snapshot_encode_header(const struct snapshot_header *header, char out[SNAPSHOT_HEADER_SIZE]);
-/* Returns NULL, or what is wrong with the file. */
+/* Returns nullptr, or what is wrong with the file. */
 const char *snapshot_decode_header(const char *in, size_t len, struct snapshot_header *header);
 
 /* Each returns the size of the entry, which the key and the value follow. */

@@ -67,7 +67,7 @@ static const char *consume(struct input *input, size_t len)
     return input->next - len;
 }
 
-/* Copies `len` bytes to `to`, or skips them if it is NULL. False if the file ends first. */
+/* Copies `len` bytes to `to`, or skips them if it is nullptr. False if the file ends first. */
 static bool transfer(struct input *input, char *to, size_t len)
 {
     while (len) {
@@ -79,7 +79,7 @@ static bool transfer(struct input *input, char *to, size_t len)
             return false;
         }
         const char *from = consume(input, piece);
-        to = to ? mempcpy(to, from, piece) : NULL;
+        to = to ? mempcpy(to, from, piece) : nullptr;
         len -= piece;
     }
     return true;
@@ -116,7 +116,7 @@ static bool at_end(const struct input *input)
     return !input->available && input->offset == input->size;
 }
 
-/* Returns NULL, or what is wrong with the file. */
+/* Returns nullptr, or what is wrong with the file. */
 static const char *verify(struct input *input)
 {
     struct snapshot_header header;
@@ -125,11 +125,11 @@ static const char *verify(struct input *input)
     if (problem) {
         return problem;
     }
-    struct snapshot_rank found[SNAPSHOT_RANKS] = {0};
+    struct snapshot_rank found[SNAPSHOT_RANKS] = {};
     while (!at_end(input)) {
         struct item item;
         unsigned rank;
-        if (!read_entry(input, &item, &rank) || !transfer(input, NULL, item.value_len)) {
+        if (!read_entry(input, &item, &rank) || !transfer(input, nullptr, item.value_len)) {
             return "it is damaged (an item is invalid or cut short)";
         }
         found[rank].items++;
@@ -140,7 +140,8 @@ static const char *verify(struct input *input)
         le64toh(checksum) != XXH3_64bits_digest(input->checksum)) {
         return "it is damaged (wrong checksum)";
     }
-    return memcmp(found, header.ranks, sizeof found) == 0 ? NULL : "it is damaged (wrong totals)";
+    return memcmp(found, header.ranks, sizeof found) == 0 ? nullptr
+                                                          : "it is damaged (wrong totals)";
 }
 
 struct loader {
@@ -238,7 +239,7 @@ static bool load_large(struct loader *loader, struct input *input, struct incomi
     }
     if (status != CACHE_OK) {
         loader->left_out++;
-        return transfer(input, NULL, len);
+        return transfer(input, nullptr, len);
     }
     bool whole = transfer(input, blob_bytes(incoming.value.blob), len);
     if (whole) {
@@ -254,7 +255,7 @@ static bool load_item(struct loader *loader, struct input *input)
     if (loader->batched == BATCH || input->available < SMALL_ITEM_MAX) {
         store_batch(loader);
     }
-    struct incoming incoming = {0};
+    struct incoming incoming = {};
     struct item *item = &incoming.item;
     if (!read_entry(input, item, &incoming.rank)) {
         return false;
@@ -264,7 +265,7 @@ static bool load_item(struct loader *loader, struct input *input)
         store_batch(loader);
     }
     if (!is_wanted(loader, item, incoming.rank)) {
-        return transfer(input, NULL, item->value_len);
+        return transfer(input, nullptr, item->value_len);
     }
     incoming.key = (struct key){item->key, cache_hash(loader->thread, item->key, item->key_len),
                                 item->key_len};
@@ -290,11 +291,11 @@ static void load(struct cache *cache, struct input *input)
 {
     const struct snapshot_options *options = input->options;
     struct loader loader = {.thread = &cache->threads[0]};
-    struct snapshot_header header = {0};
+    struct snapshot_header header = {};
     /* This one thread stands in for all the owners, whose callbacks are not ready. */
     struct cache_config config = cache->config;
     cache->config.strict_ownership = false;
-    cache->config.evicted = NULL;
+    cache->config.evicted = nullptr;
     set_loading(cache, true);
     cache_enter(loader.thread, options->now);
 
@@ -346,7 +347,7 @@ static bool verify_and_load(struct cache *cache, struct input *input)
     snapshot_sync_directory(options);
     /* Another link to the file is somebody's copy. */
     input->frees_blocks = fstat(input->fd, &status) == 0 && status.st_nlink == 0;
-    input->checksum = NULL;
+    input->checksum = nullptr;
     load(cache, input);
     return true;
 }

@@ -12,7 +12,7 @@
 #include "core/snapshot/file.h"
 #include "core/snapshot/format.h"
 
-_Static_assert((int)USAGE_HITS_MAX + 1 == SNAPSHOT_RANKS, "a rank is a count of hits");
+static_assert((int)USAGE_HITS_MAX + 1 == SNAPSHOT_RANKS, "a rank is a count of hits");
 
 struct saver {
     struct cache *cache;
@@ -141,8 +141,8 @@ static void emit_header(struct saver *saver)
 /* False if none is left. */
 static bool emit_oldest_segment(struct saver *saver)
 {
-    struct logs *logs = NULL;
-    struct segment *oldest = NULL;
+    struct logs *logs = nullptr;
+    struct segment *oldest = nullptr;
     int64_t longest_lap = -1;
     for (unsigned i = 0; i < partition_count(saver->cache) * LOG_COUNT; i++) {
         struct logs *candidate = &saver->cache->partitions[i / LOG_COUNT].logs;
@@ -210,14 +210,14 @@ bool snapshot_save(struct cache *cache, const struct snapshot_options *options)
     cache_enter(&cache->threads[0], options->now);
     cache_leave(&cache->threads[0]);
 
-    saver.buffer = malloc(SNAPSHOT_CHUNK);
+    char *buffer = saver.buffer = malloc(SNAPSHOT_CHUNK);
     saver.checksum = XXH3_createState();
     if (saver.buffer && saver.checksum) {
         write_snapshot(&saver);
     } else {
         saver.error = ENOMEM;
     }
-    free(saver.buffer);
+    free(buffer);
     XXH3_freeState(saver.checksum);
     close(saver.fd);
 

@@ -9,7 +9,7 @@ struct registration {
     struct admin *admin;
     struct observer observer;
     struct registration *next;
-    _Alignas(CACHE_LINE) char state[];
+    alignas(CACHE_LINE) char state[];
 };
 
 void *admin_register(struct admin *admin, const struct subject *subject)
@@ -19,7 +19,7 @@ void *admin_register(struct admin *admin, const struct subject *subject)
                           CACHE_LINE);
     struct registration *registration = aligned_alloc(CACHE_LINE, size);
     if (!registration) {
-        return NULL;
+        return nullptr;
     }
     memset(registration, 0, size);
     *registration = (struct registration){subject, admin, subject->observer, admin->registrations};
@@ -102,7 +102,7 @@ bool admin_init(struct admin *admin)
     struct handler *handlers = admin->commons.hooks->commands;
     handlers[COMMAND_STATS] = handlers[COMMAND_OPERATOR] = (struct handler){serve, admin};
     admin->turnstiles = turnstiles_create(&admin->commons);
-    return admin->turnstiles != NULL;
+    return admin->turnstiles != nullptr;
 }
 
 void admin_destroy(struct admin *admin)

@@ -11,8 +11,8 @@ struct admin {
     /* What it reports on and controls. Fill these in, and zero the rest. */
     struct commons commons;
     const struct acceptor *acceptor;
-    const struct udp *udp;       /* NULL without UDP */
-    const struct bypass *bypass; /* NULL without --xdp */
+    const struct udp *udp;       /* nullptr without UDP */
+    const struct bypass *bypass; /* nullptr without --xdp */
     const struct backend_type *backend;
 
     /* What one subject tells another, from any thread. All relaxed. */
@@ -41,7 +41,7 @@ struct subject {
     void (*stop)(void *state, unsigned worker);
 };
 
-/* These two are false or NULL if there is no memory. Destroy it in either case. */
+/* These two are false or nullptr if there is no memory. Destroy it in either case. */
 bool admin_init(struct admin *admin);
 /* Returns the subject's state. */
 void *admin_register(struct admin *admin, const struct subject *subject);

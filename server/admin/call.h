@@ -22,7 +22,7 @@ struct call {
 
 /* How a call ends: with a line in the text dialect, and with a status in the binary one. */
 struct verdict {
-    const char *line; /* NULL if it has answered, or is pending */
+    const char *line; /* nullptr if it has answered, or is pending */
     enum outcome outcome;
 };
 
@@ -43,13 +43,13 @@ static inline struct verdict accepted_if(bool condition, const char *refusal)
 }
 
 #define BAD_FORMAT_LINE "CLIENT_ERROR bad command line format"
-#define ANSWERED accepted(NULL)
+#define ANSWERED accepted(nullptr)
 #define BAD_FORMAT refused(BAD_FORMAT_LINE)
 #define NEEDS_STREAM refused("CLIENT_ERROR this command needs a stream connection")
 #define NO_MEMORY ((struct verdict){"SERVER_ERROR out of memory", OUTCOME_NO_MEMORY})
 
 struct call_row {
-    const char *name; /* its words; NULL ends a table */
+    const char *name; /* its words; nullptr ends a table */
     struct verdict (*serve)(const struct call *call);
 };
 

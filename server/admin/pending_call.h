@@ -18,7 +18,8 @@ struct pending_call {
     } stage;
 };
 
-/* Returns `size` bytes, zeroed but for the `struct pending_call`, or NULL if there is no memory. */
+/* Returns `size` bytes, zeroed but for the `struct pending_call`, or nullptr if there is no memory.
+ */
 void *pending_call_start(const struct call *call, const struct pending_type *type, size_t size);
 /* For a type's destroy(). */
 void pending_call_free(struct pending *pending);
@@ -42,5 +43,5 @@ static inline int tour_onward(const struct worker *worker)
     return next < worker->config->threads ? (int)next : VISIT_HOME;
 }
 
-/* For the main thread: one for each worker, or NULL. Pass them to free() in the end. */
+/* For the main thread: one for each worker, or nullptr. Pass them to free() in the end. */
 struct turnstile *turnstiles_create(const struct commons *commons);

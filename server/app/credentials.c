@@ -19,7 +19,7 @@ bool credentials_load(struct server *server)
     }
     if (config->sasl || config->auth_file) {
         server->realm = login_realm_create(config);
-        return server->realm != NULL;
+        return server->realm != nullptr;
     }
     return true;
 }
@@ -42,7 +42,7 @@ bool credentials_check_access(const struct config *config)
     const struct tls_config *tls = &config->tls;
     if (tls->enabled) {
         warn_if_unreadable(tls->chain_cert);
-        warn_if_unreadable(strcmp(tls->key, tls->chain_cert) != 0 ? tls->key : NULL);
+        warn_if_unreadable(strcmp(tls->key, tls->chain_cert) != 0 ? tls->key : nullptr);
         warn_if_unreadable(tls->ca_cert);
     }
     warn_if_unreadable(config->auth_file);

@@ -29,14 +29,14 @@ static int catch_signals(void)
 {
     sigset_t signals = stop_signals();
     sigaddset(&signals, SIGHUP);
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
     return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
 static bool told_to_stop(void)
 {
     sigset_t signals = stop_signals();
-    return sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0;
+    return sigtimedwait(&signals, nullptr, &(struct timespec){}) > 0;
 }
 
 /* Returns when a signal says to stop, or false on failure. */
@@ -113,7 +113,7 @@ static bool open_doors(struct server *server)
     bool opened = udp_open(&server->udp, server->config, &server->listeners);
     if (opened && server->config->xdp_interface) {
         server->bypass = bypass_open(server->config, &server->listeners, server->udp);
-        opened = server->bypass != NULL;
+        opened = server->bypass != nullptr;
     }
     if (!opened) {
         close_doors(server);

@@ -3,9 +3,8 @@
 #include "core/snapshot.h"
 #include "server/base/log.h"
 
-static void report(void *context, enum snapshot_level level, const char *message)
+static void report([[maybe_unused]] void *context, enum snapshot_level level, const char *message)
 {
-    (void)context;
     if (level == SNAPSHOT_ERROR) {
         log_error("%s", message);
     } else if (level == SNAPSHOT_WARNING) {

@@ -81,7 +81,7 @@ static bool register_features(struct server *server, const struct commons *commo
                                    .bypass = server->bypass};
     bool registered = admin_init(&server->admin);
     for (size_t i = 0; registered && i < sizeof subjects / sizeof subjects[0]; i++) {
-        registered = admin_register(&server->admin, subjects[i]) != NULL;
+        registered = admin_register(&server->admin, subjects[i]) != nullptr;
     }
     return registered;
 }
@@ -109,7 +109,7 @@ bool server_create(struct server *server)
     }
     if (server->config->metrics) {
         server->http = http_start(&server->admin, &server->listeners.metrics);
-        return server->http != NULL;
+        return server->http != nullptr;
     }
     return true;
 }

@@ -8,10 +8,10 @@ struct server {
 
     /* These may need root, and so come first. */
     struct listeners listeners;
-    struct udp *udp;           /* NULL without UDP */
-    struct bypass *bypass;     /* NULL without --xdp */
-    struct tls_context *tls;   /* NULL without -Z */
-    struct login_realm *realm; /* NULL if no login is needed */
+    struct udp *udp;           /* nullptr without UDP */
+    struct bypass *bypass;     /* nullptr without --xdp */
+    struct tls_context *tls;   /* nullptr without -Z */
+    struct login_realm *realm; /* nullptr if no login is needed */
 
     struct clock clock;
     struct cache *cache;
@@ -19,11 +19,11 @@ struct server {
     struct worker *workers;
     struct streams *streams;  /* by worker */
     unsigned worker_count;    /* config->threads, once they are all created */
-    struct http_server *http; /* NULL without --metrics */
+    struct http_server *http; /* nullptr without --metrics */
 
-    _Alignas(CACHE_LINE) struct quota quota;
-    _Alignas(CACHE_LINE) struct acceptor acceptor;
-    _Alignas(CACHE_LINE) struct admin admin;
+    alignas(CACHE_LINE) struct quota quota;
+    alignas(CACHE_LINE) struct acceptor acceptor;
+    alignas(CACHE_LINE) struct admin admin;
 };
 
 /*

@@ -14,7 +14,7 @@ struct worker_thread {
     struct threads *threads;
     unsigned index;
     pthread_t id;
-    const char *failed_step; /* NULL if it started */
+    const char *failed_step; /* nullptr if it started */
     int error;
 };
 
@@ -46,7 +46,7 @@ static void pin(unsigned index)
     }
 }
 
-/* Returns the step that failed, or NULL. */
+/* Returns the step that failed, or nullptr. */
 static const char *set_up(struct server *server, unsigned index)
 {
     char name[16];
@@ -75,7 +75,7 @@ static const char *set_up(struct server *server, unsigned index)
     }
     return !server->bypass ||
                    bypass_start(server->bypass, streams, server->acceptor.carriers[index])
-               ? NULL
+               ? nullptr
                : "serving AF_XDP";
 }
 
@@ -91,7 +91,7 @@ static void tear_down(struct server *server, unsigned index)
     struct socket_carrier **carrier = &server->acceptor.carriers[index];
     if (*carrier) {
         (*carrier)->destroy(*carrier);
-        *carrier = NULL;
+        *carrier = nullptr;
     }
 }
 
@@ -118,7 +118,7 @@ static void *run_thread(void *argument)
         serve(thread->threads, &server->streams[thread->index]);
     }
     tear_down(server, thread->index);
-    return NULL;
+    return nullptr;
 }
 
 static void join_all(struct threads *threads)
@@ -128,12 +128,12 @@ static void join_all(struct threads *threads)
         loop_interrupt(&threads->server->workers[i].loop);
     }
     for (unsigned i = 0; i < threads->running; i++) {
-        pthread_join(threads->list[i].id, NULL);
+        pthread_join(threads->list[i].id, nullptr);
     }
     threads->running = 0;
 }
 
-/* Returns the thread that failed, with all threads stopped again, or NULL. */
+/* Returns the thread that failed, with all threads stopped again, or nullptr. */
 static const struct worker_thread *start_all(struct threads *threads,
                                              const struct backend_type *backend)
 {
@@ -143,7 +143,7 @@ static const struct worker_thread *start_all(struct threads *threads,
     for (unsigned i = 0; i < server->config->threads; i++) {
         struct worker_thread *thread = &threads->list[i];
         *thread = (struct worker_thread){.threads = threads, .index = i};
-        int error = pthread_create(&thread->id, NULL, run_thread, thread);
+        int error = pthread_create(&thread->id, nullptr, run_thread, thread);
         if (error == 0) {
             threads->running++;
             TEMP_FAILURE_RETRY(sem_wait(&threads->started));
@@ -156,7 +156,7 @@ static const struct worker_thread *start_all(struct threads *threads,
             return thread;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 struct threads *threads_start(struct server *server)
@@ -165,7 +165,7 @@ struct threads *threads_start(struct server *server)
     struct threads *threads = calloc(1, sizeof *threads + config->threads * sizeof *threads->list);
     if (!threads) {
         log_error("cannot start the workers: %m");
-        return NULL;
+        return nullptr;
     }
     threads->server = server;
     sem_init(&threads->started, 0, 0);
@@ -181,7 +181,7 @@ struct threads *threads_start(struct server *server)
         log_error("cannot start the %s backend (%s: %s)", server->admin.backend->name,
                   failed->failed_step, strerror(failed->error));
         threads_stop(threads);
-        return NULL;
+        return nullptr;
     }
     return threads;
 }

@@ -14,7 +14,7 @@ enum {
 };
 
 struct login_realm {
-    const char *path;     /* of -Y; NULL under -S */
+    const char *path;     /* of -Y; nullptr under -S */
     pthread_mutex_t lock; /* guards `passwords` */
     struct passwords *passwords;
 };
@@ -26,13 +26,13 @@ struct login_realm *login_realm_create(const struct config *config)
     struct login_realm *realm = malloc(sizeof *realm);
     if (!realm) {
         log_error("cannot set up logins: %m");
-        return NULL;
+        return nullptr;
     }
     *realm = (struct login_realm){.path = config->auth_file, .lock = PTHREAD_MUTEX_INITIALIZER};
-    realm->passwords = realm->path ? passwords_load_or_log(realm->path) : NULL;
+    realm->passwords = realm->path ? passwords_load_or_log(realm->path) : nullptr;
     if (realm->path ? !realm->passwords : !sasl_service_start()) {
         free(realm);
-        return NULL;
+        return nullptr;
     }
     return realm;
 }
@@ -91,7 +91,7 @@ static enum outcome try_password(struct login_realm *realm, const struct request
     if (token_is_too_long(request)) {
         return OUTCOME_LOGIN_TOO_LONG;
     }
-    const char *space = request->value ? memchr(request->value, ' ', request->value_len) : NULL;
+    const char *space = request->value ? memchr(request->value, ' ', request->value_len) : nullptr;
     if (!space) {
         return OUTCOME_LOGIN_MALFORMED;
     }
@@ -139,7 +139,7 @@ static void serve_sasl(struct session *session, const struct request *request)
     session_reply(session, request, &result);
 }
 
-/* The request's value is NULL if it was too long to keep. */
+/* The request's value is nullptr if it was too long to keep. */
 static void serve(void *realm, struct session *session, const struct request *request)
 {
     if (request->dialect != DIALECT_BINARY) {

@@ -55,12 +55,12 @@ static struct span trim(struct span password)
     return (struct span){password.bytes + start, password.len - start};
 }
 
-/* Returns what is wrong with the line, or NULL. */
+/* Returns what is wrong with the line, or nullptr. */
 static const char *add_line(struct passwords *passwords, const char *line)
 {
     line += strspn(line, " \t");
     if (*line == '\0' || *line == '#') {
-        return NULL;
+        return nullptr;
     }
     const char *colon = strchr(line, ':');
     if (!colon || colon == line) {
@@ -79,7 +79,7 @@ static const char *add_line(struct passwords *passwords, const char *line)
         !make_entry(&added->trimmed, user, trim(password))) {
         return "is longer than 255 bytes";
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool add_file(struct passwords *passwords, struct text_file *file, const char *path,
@@ -91,7 +91,8 @@ static bool add_file(struct passwords *passwords, struct text_file *file, const 
         return false;
     }
     for (const char *line; (line = text_file_next_line(file));) {
-        if ((fault = add_line(passwords, line))) {
+        fault = add_line(passwords, line);
+        if (fault) {
             snprintf(error, PASSWORDS_ERROR_SIZE, "line %u %s", file->line, fault);
             return false;
         }
@@ -105,14 +106,14 @@ struct passwords *passwords_load(const char *path, char error[PASSWORDS_ERROR_SI
     struct passwords *passwords = calloc(1, sizeof *passwords);
     if (!passwords) {
         snprintf(error, PASSWORDS_ERROR_SIZE, "out of memory");
-        return NULL;
+        return nullptr;
     }
     struct text_file file;
     bool loaded = add_file(passwords, &file, path, error);
     explicit_bzero(&file, sizeof file);
     if (!loaded) {
         passwords_free(passwords);
-        return NULL;
+        return nullptr;
     }
     return passwords;
 }

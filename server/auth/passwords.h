@@ -10,7 +10,7 @@ enum {
     PASSWORDS_ERROR_SIZE = 128
 };
 
-/* On failure returns NULL, with the cause in `error`. The cause never quotes the file. */
+/* On failure returns nullptr, with the cause in `error`. The cause never quotes the file. */
 struct passwords *passwords_load(const char *path, char error[PASSWORDS_ERROR_SIZE]);
 /* The same, but it logs the cause. */
 struct passwords *passwords_load_or_log(const char *path);

@@ -27,9 +27,8 @@ static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* ---- Callbacks ---- */
 
-static int write_log(void *context, int level, const char *message)
+static int write_log([[maybe_unused]] void *context, int level, const char *message)
 {
-    (void)context;
     /* The two levels above SASL_LOG_DEBUG may show passwords. */
     if (level != SASL_LOG_NONE && level <= SASL_LOG_DEBUG) {
         log_verbose(level <= SASL_LOG_WARN ? 1 : 2, "SASL: %s", message);
@@ -38,9 +37,8 @@ static int write_log(void *context, int level, const char *message)
 }
 
 /* Despite its type, the library neither changes nor frees the path. */
-static int find_configuration(void *context, char **path)
+static int find_configuration([[maybe_unused]] void *context, char **path)
 {
-    (void)context;
     char *chosen = getenv("SASL_CONF_PATH");
     *path = chosen ? chosen
                    : "/etc/sasl/" SERVICE ".conf:/etc/sasl:/etc/sasl2/" SERVICE ".conf:/etc/sasl2";
@@ -48,10 +46,10 @@ static int find_configuration(void *context, char **path)
 }
 
 /* The file is read for each login, so a change needs no signal. */
-static int check_password(sasl_conn_t *connection, void *path, const char *user,
-                          const char *password, unsigned password_len, struct propctx *properties)
+static int check_password([[maybe_unused]] sasl_conn_t *connection, void *path, const char *user,
+                          const char *password, unsigned password_len,
+                          [[maybe_unused]] struct propctx *properties)
 {
-    (void)connection, (void)properties;
     char error[PASSWORDS_ERROR_SIZE];
     struct passwords *passwords = passwords_load(path, error);
     if (!passwords) {
@@ -70,8 +68,8 @@ bool sasl_service_start(void)
 {
     /* The library keeps the pointer. The spare rows end the list. */
     static sasl_callback_t callbacks[4] = {
-        {SASL_CB_LOG, CALLBACK(write_log), NULL},
-        {SASL_CB_GETCONFPATH, CALLBACK(find_configuration), NULL},
+        {SASL_CB_LOG, CALLBACK(write_log), nullptr},
+        {SASL_CB_GETCONFPATH, CALLBACK(find_configuration), nullptr},
     };
     char *path = getenv(PASSWORDS_VARIABLE);
     if (path) {
@@ -81,7 +79,7 @@ bool sasl_service_start(void)
     int status = sasl_server_init(callbacks, SERVICE);
     if (status != SASL_OK) {
         log_error("cannot start SASL with its " SERVICE ".conf: %s",
-                  sasl_errstring(status, NULL, NULL));
+                  sasl_errstring(status, nullptr, nullptr));
     }
     return status == SASL_OK;
 }
@@ -89,7 +87,7 @@ bool sasl_service_start(void)
 bool sasl_service_check_passwords(void)
 {
     const char *path = getenv(PASSWORDS_VARIABLE);
-    struct passwords *passwords = path ? passwords_load_or_log(path) : NULL;
+    struct passwords *passwords = path ? passwords_load_or_log(path) : nullptr;
     bool usable = !path || passwords;
     passwords_free(passwords);
     return usable;
@@ -109,11 +107,12 @@ static struct login *login_create(void)
     gethostname(host, sizeof host - 1);
     struct login *login = fallible_malloc(sizeof *login);
     if (!login) {
-        return NULL;
+        return nullptr;
     }
-    *login = (struct login){0};
+    *login = (struct login){};
     pthread_mutex_lock(&library_lock);
-    int status = sasl_server_new(SERVICE, host, NULL, NULL, NULL, NULL, 0, &login->connection);
+    int status =
+        sasl_server_new(SERVICE, host, nullptr, nullptr, nullptr, nullptr, 0, &login->connection);
     if (status == SASL_OK) {
         /* Without a mech_list the library offers ANONYMOUS, which lets anyone in. */
         const sasl_security_properties_t policy = {.security_flags = SASL_SEC_NOANONYMOUS};
@@ -122,7 +121,7 @@ static struct login *login_create(void)
     pthread_mutex_unlock(&library_lock);
     if (status != SASL_OK) {
         sasl_login_destroy(login);
-        return NULL;
+        return nullptr;
     }
     return login;
 }
@@ -140,15 +139,15 @@ void sasl_login_destroy(struct login *login)
 static struct result list_mechanisms(struct login *login)
 {
     struct result list = {.outcome = OUTCOME_OK};
-    int status =
-        sasl_listmech(login->connection, NULL, "", " ", "", &list.value, &list.value_len, NULL);
+    int status = sasl_listmech(login->connection, nullptr, "", " ", "", &list.value,
+                               &list.value_len, nullptr);
     return status == SASL_OK ? list : (struct result){.outcome = OUTCOME_LOGIN_FAILED};
 }
 
 static struct result take_step(struct login *login, const struct request *request)
 {
     struct result challenge = {.outcome = OUTCOME_LOGIN_CONTINUES};
-    const char *response = request->value_len > 0 ? request->value : NULL;
+    const char *response = request->value_len > 0 ? request->value : nullptr;
     int status = SASL_BADPROT;
     if (request->command == COMMAND_SASL_START) {
         char mechanism[PROTO_KEY_MAX + 1];
@@ -168,7 +167,8 @@ static struct result take_step(struct login *login, const struct request *reques
 
 struct result sasl_service_serve(struct login **login, const struct request *request)
 {
-    if (!*login && !(*login = login_create())) {
+    *login = *login ? *login : login_create();
+    if (!*login) {
         return (struct result){.outcome = OUTCOME_NO_MEMORY};
     }
     pthread_mutex_lock(&library_lock);
@@ -177,7 +177,7 @@ struct result sasl_service_serve(struct login **login, const struct request *req
     pthread_mutex_unlock(&library_lock);
     if (result.outcome == OUTCOME_LOGGED_IN || result.outcome == OUTCOME_LOGIN_FAILED) {
         sasl_login_destroy(*login);
-        *login = NULL;
+        *login = nullptr;
     }
     return result;
 }

@@ -14,7 +14,8 @@ void sasl_service_stop(void);
 /* Whether this user can use the file of MEMCACHED_SASL_PWDB, if one is named. Logs why not. */
 bool sasl_service_check_passwords(void);
 
-/* Serves a SASL command. `*login` is the exchange so far, or NULL; the result may point into it. */
+/* Serves a SASL command. `*login` is the exchange so far, or nullptr; the result may point into it.
+ */
 struct result sasl_service_serve(struct login **login, const struct request *request);
-/* Takes NULL too. */
+/* Takes nullptr too. */
 void sasl_login_destroy(struct login *login);

@@ -14,7 +14,7 @@ const char *malloc_conf = "dirty_decay_ms:500,muzzy_decay_ms:0,thp:never,lg_tcac
 
 void allocator_trim(void)
 {
-    mallctl(PURGE(MALLCTL_ARENAS_ALL), NULL, NULL, NULL, 0);
+    mallctl(PURGE(MALLCTL_ARENAS_ALL), nullptr, nullptr, nullptr, 0);
 }
 #else
 void allocator_trim(void)

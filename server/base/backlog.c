@@ -39,7 +39,7 @@ void backlog_keep_last(struct backlog *backlog, size_t len)
     backlog->start = backlog->end - len;
     if (len == 0) {
         free(backlog->bytes);
-        *backlog = (struct backlog){0};
+        *backlog = (struct backlog){};
     } else if (len + SLACK < backlog->capacity / 4) {
         /* The rest may stay for long. If this fails, it stays where it is. */
         reallocate(backlog, len + SLACK);

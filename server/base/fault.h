@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stdlib.h>
 
 #define FAULTS(X)                                                                          \
@@ -31,15 +30,13 @@ bool fault_configure(const char *settings);
 bool fault_strikes(enum fault fault);
 bool fault_is_on(enum fault fault);
 #else
-static inline bool fault_is_on(enum fault fault)
+static inline bool fault_is_on([[maybe_unused]] enum fault fault)
 {
-    (void)fault;
     return false;
 }
 
-static inline bool fault_strikes(enum fault fault)
+static inline bool fault_strikes([[maybe_unused]] enum fault fault)
 {
-    (void)fault;
     return false;
 }
 #endif
@@ -47,5 +44,5 @@ static inline bool fault_strikes(enum fault fault)
 /* malloc(), for what a client causes a worker to allocate. */
 static inline void *fallible_malloc(size_t size)
 {
-    return fault_strikes(FAULT_ALLOCATION) ? NULL : malloc(size);
+    return fault_strikes(FAULT_ALLOCATION) ? nullptr : malloc(size);
 }

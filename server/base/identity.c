@@ -32,7 +32,7 @@ bool identity_assume(const struct identity *identity)
         return true;
     }
     /* A user namespace may forbid setgroups() even to its root. */
-    if (setgroups(0, NULL) < 0) {
+    if (setgroups(0, nullptr) < 0) {
         log_warning("cannot leave root's supplementary groups: %m");
         if (errno != EPERM) {
             return false;

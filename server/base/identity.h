@@ -1,7 +1,6 @@
 /* The user of -u. For the main thread alone. */
 #pragma once
 
-#include <stdbool.h>
 #include <sys/types.h>
 
 struct identity {
@@ -11,7 +10,7 @@ struct identity {
 
 /*
  * Who the server will run as: whoever runs it now, unless that is root, and then `name`, or nobody
- * if that is NULL. Logs the cause if there is no such user.
+ * if that is nullptr. Logs the cause if there is no such user.
  */
 bool identity_find(const char *name, struct identity *identity);
 /* Becomes `identity` for good. Logs the cause of a failure. */

@@ -1,10 +1,9 @@
 /* An intrusive circular list. A node can leave without knowing its list. One thread per list. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
-#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define container_of(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 
 /* Both a list's head and its members. Alone, it points to itself. */
 struct list {

@@ -29,9 +29,7 @@ static bool reader_keeps_up(void)
     return ready;
 }
 
-static void write_line(const char *label, const char *format, va_list arguments)
-    __attribute__((format(printf, 2, 0)));
-
+[[gnu::format(printf, 2, 0)]]
 static void write_line(const char *label, const char *format, va_list arguments)
 {
     int saved_errno = errno;

@@ -7,15 +7,14 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
-#define LOG_FORMAT(position) __attribute__((format(printf, position, (position) + 1)))
+#define LOG_FORMAT(position) [[gnu::format(printf, position, (position) + 1)]]
 
 /* These three are always written. */
-void log_error(const char *format, ...) LOG_FORMAT(1);
-void log_warning(const char *format, ...) LOG_FORMAT(1);
-void log_info(const char *format, ...) LOG_FORMAT(1);
+LOG_FORMAT(1) void log_error(const char *format, ...);
+LOG_FORMAT(1) void log_warning(const char *format, ...);
+LOG_FORMAT(1) void log_info(const char *format, ...);
 /* A warning of what may happen very often. Each place that calls it writes once a minute at most.
  */
 #define log_seldom(...)                        \
@@ -27,7 +26,7 @@ void log_info(const char *format, ...) LOG_FORMAT(1);
     } while (0)
 bool log_is_due(_Atomic uint64_t *quiet_until_s);
 /* Written when the verbosity is at least `level`: 1 for -v, 2 for -vv. */
-void log_verbose(unsigned level, const char *format, ...) LOG_FORMAT(2);
+LOG_FORMAT(2) void log_verbose(unsigned level, const char *format, ...);
 
 unsigned log_verbosity(void);
 void log_set_verbosity(unsigned level);

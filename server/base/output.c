@@ -42,13 +42,13 @@ void chunk_stash_clear(struct chunk_stash *stash)
     }
 }
 
-/* `previous` is NULL only if the queue is empty. */
+/* `previous` is nullptr only if the queue is empty. */
 static struct chunk *insert_chunk(struct output *output, struct chunk *previous, size_t size)
 {
-    struct chunk *chunk = output->failed ? NULL : take_chunk(output->stash, size);
+    struct chunk *chunk = output->failed ? nullptr : take_chunk(output->stash, size);
     if (!chunk) {
         output->failed = true;
-        return NULL;
+        return nullptr;
     }
     struct chunk **link = previous ? &previous->next : &output->head;
     *chunk = (struct chunk){.next = *link, .capacity = size - sizeof *chunk};
@@ -66,7 +66,7 @@ char *output_grow(struct output *output, size_t room)
     bool after_value = output->tail && output->tail->attached.len > 0;
     size_t usual = after_value ? CHUNK_SIZE_AFTER_VALUE : MIN(output->limit, CHUNK_SIZE);
     struct chunk *chunk = insert_chunk(output, output->tail, MAX(usual, sizeof *chunk + room));
-    return chunk ? chunk->bytes : NULL;
+    return chunk ? chunk->bytes : nullptr;
 }
 
 void output_append(struct output *output, const void *bytes, size_t len)
@@ -106,7 +106,7 @@ void output_copy_borrowed(struct output *output)
         struct span value = chunk->attached;
         struct chunk *copy = value.len > 0 && !chunk->blob
                                  ? insert_chunk(output, chunk, sizeof *copy + value.len)
-                                 : NULL;
+                                 : nullptr;
         if (copy) {
             memcpy(copy->bytes, value.bytes, value.len);
             copy->end = value.len;
@@ -142,7 +142,7 @@ static struct span own_bytes(const struct chunk *chunk)
 struct span output_front(const struct output *output, struct blob **blob)
 {
     struct span own = own_bytes(output->head);
-    *blob = own.len > 0 ? NULL : output->head->blob;
+    *blob = own.len > 0 ? nullptr : output->head->blob;
     return own.len > 0 ? own : output->head->attached;
 }
 
@@ -183,7 +183,7 @@ static void drop_head(struct output *output)
     struct chunk *chunk = output->head;
     output->head = chunk->next;
     if (!output->head) {
-        output->tail = NULL;
+        output->tail = nullptr;
     }
     if (chunk->blob) {
         blob_release(chunk->blob);

@@ -6,7 +6,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <sys/uio.h>
 
 #include "core/item.h"
@@ -31,7 +30,7 @@ struct chunk_stash {
 void chunk_stash_clear(struct chunk_stash *stash);
 
 struct output {
-    struct chunk_stash *stash; /* may be NULL */
+    struct chunk_stash *stash; /* may be nullptr */
     struct chunk *head;
     struct chunk *tail;
     size_t len;
@@ -46,9 +45,9 @@ static inline bool output_is_full(const struct output *output)
     return output->len >= output->limit;
 }
 
-__attribute__((noinline)) char *output_grow(struct output *output, size_t room);
+[[gnu::noinline]] char *output_grow(struct output *output, size_t room);
 
-/* Gives `room` bytes to write to, or NULL. Commit the end of what was written. */
+/* Gives `room` bytes to write to, or nullptr. Commit the end of what was written. */
 static inline char *output_reserve(struct output *output, size_t room)
 {
     struct chunk *tail = output->tail;
@@ -75,7 +74,7 @@ void output_copy_borrowed(struct output *output);
 /* Moves all of `from`, which has the same stash, to the end of `output`. */
 void output_take(struct output *output, struct output *from);
 
-/* The first contiguous piece of a queue that is not empty, and the blob it lies in, or NULL. */
+/* The first contiguous piece of a queue that is not empty, and the blob it lies in, or nullptr. */
 struct span output_front(const struct output *output, struct blob **blob);
 /* Describes up to `max` pieces from the front; returns how many. */
 size_t output_gather(const struct output *output, struct iovec *pieces, size_t max);

@@ -22,7 +22,7 @@ static void count_store(struct context *context, const struct request *request,
     }
 }
 
-/* The counter for a hit or a miss; NULL for a command that counts neither. */
+/* The counter for a hit or a miss; nullptr for a command that counts neither. */
 static counter *lookup_counter(struct command_counters *counters, const struct request *request,
                                const struct result *result)
 {
@@ -38,14 +38,14 @@ static counter *lookup_counter(struct command_counters *counters, const struct r
         return hit ? &class->delete_hits : &counters->delete_misses;
     case COMMAND_ARITHMETIC:
         if (hit ? result->flags & RESULT_CREATED : result->outcome != OUTCOME_NOT_FOUND) {
-            return NULL;
+            return nullptr;
         }
         if (request->modifiers & REQUEST_DECREMENT) {
             return hit ? &class->decr_hits : &counters->decr_misses;
         }
         return hit ? &class->incr_hits : &counters->incr_misses;
     default:
-        return NULL;
+        return nullptr;
     }
 }
 

@@ -16,7 +16,7 @@ struct attempt {
     struct context *context;
     struct operation *operation;
     const struct request *request;
-    const struct item *current; /* NULL if the key has no live item */
+    const struct item *current; /* nullptr if the key has no live item */
     bool retry;
 };
 
@@ -290,7 +290,7 @@ static enum outcome store(struct attempt *attempt)
 
     struct item_draft draft = {
         .parts = {{upload ? blob_bytes(upload) : request->value, request->value_len}},
-        .blob = request->value_len >= CACHE_BLOB_MIN ? upload : NULL,
+        .blob = request->value_len >= CACHE_BLOB_MIN ? upload : nullptr,
         .client_flags = request->client_flags,
         .expiry = expiry_of(attempt->context, request->exptime),
         .is_claim = request->mode != STORE_SET,
@@ -398,14 +398,14 @@ static enum outcome update_counter(struct attempt *attempt, struct item_draft *d
         draft->marks = current->marks;
     }
     enum outcome outcome = put(attempt, draft);
-    draft->parts[1].bytes = NULL;
+    draft->parts[1].bytes = nullptr;
     return outcome;
 }
 
 static enum outcome calculate(struct attempt *attempt)
 {
     struct operation *operation = attempt->operation;
-    struct item_draft draft = {0};
+    struct item_draft draft = {};
     enum outcome outcome;
     if (attempt->current) {
         outcome = update_counter(attempt, &draft);
@@ -452,10 +452,10 @@ static enum outcome apply(struct attempt *attempt)
 }
 
 /* Kept apart, so that reads do not pay for its stack frame. */
-__attribute__((noinline)) static bool execute_with_lock(struct context *context,
-                                                        struct operation *operation)
+[[gnu::noinline]] static bool execute_with_lock(struct context *context,
+                                                struct operation *operation)
 {
-    struct attempt attempt = {context, operation, operation->request, NULL, false};
+    struct attempt attempt = {context, operation, operation->request, nullptr, false};
     if (cache_begin(context->thread, &operation->key, &attempt.current) != CACHE_OK) {
         return false;
     }
@@ -473,8 +473,8 @@ __attribute__((noinline)) static bool execute_with_lock(struct context *context,
 bool execute(struct context *context, struct operation *operation)
 {
     const struct request *request = operation->request;
-    operation->blob = operation->extended = NULL;
-    operation->result.value = NULL;
+    operation->blob = operation->extended = nullptr;
+    operation->result.value = nullptr;
     operation->result.class_id = 0;
     if (!operation->counted) {
         operation->result.flags = 0;

@@ -1,6 +1,6 @@
 /*
  * The entries of -l: [notls:|btls:|mtls:][proto[NAME]:][tag[NAME]:]HOST[:PORT].
- * Each step below consumes its part of `*text` and returns what is wrong with it, or NULL.
+ * Each step below consumes its part of `*text` and returns what is wrong with it, or nullptr.
  */
 #include <string.h>
 
@@ -15,13 +15,13 @@ static bool skip(char **text, const char *prefix)
     return found;
 }
 
-/* Cuts off the text before `end`, or returns NULL if there is no `end`. */
+/* Cuts off the text before `end`, or returns nullptr if there is no `end`. */
 static char *take_until(char **text, const char *end)
 {
     char *start = *text;
     char *found = strstr(start, end);
     if (!found) {
-        return NULL;
+        return nullptr;
     }
     *found = '\0';
     *text = found + strlen(end);
@@ -38,9 +38,9 @@ static const char *take_tls(const struct config *config, char **text, enum tls_m
         *mode = TLS_MODE_MUTUAL;
     } else {
         *mode = config->tls.enabled ? TLS_MODE_DEFAULT : TLS_MODE_OFF;
-        return NULL;
+        return nullptr;
     }
-    return config->tls.enabled ? NULL : "notls:, btls: and mtls: need -Z";
+    return config->tls.enabled ? nullptr : "notls:, btls: and mtls: need -Z";
 }
 
 static const char *take_protocol(const struct config *config, char **text,
@@ -60,7 +60,7 @@ static const char *take_protocol(const struct config *config, char **text,
         return "expected proto[ascii]:, proto[binary]: or proto[negotiating]:";
     }
     return login && *protocol != config->protocol ? "that protocol has no login under -S or -Y"
-                                                  : NULL;
+                                                  : nullptr;
 }
 
 static const char *take_tag(char **text, char tag[LISTENER_TAG_MAX + 1])
@@ -71,39 +71,39 @@ static const char *take_tag(char **text, char tag[LISTENER_TAG_MAX + 1])
     } else if (strstr(*text, "_:") && skip(text, "tag_")) {
         name = take_until(text, "_:");
     } else {
-        return NULL;
+        return nullptr;
     }
     if (!name || !*name || strlen(name) > LISTENER_TAG_MAX) {
         return "expected tag[NAME]: with a name of 1 to 8 characters";
     }
     memcpy(tag, name, strlen(name) + 1);
-    return NULL;
+    return nullptr;
 }
 
 static const char *take_host_and_port(char *text, struct listen_address *address)
 {
     const char *host = text;
-    const char *port = NULL;
+    const char *port = nullptr;
     if (skip(&text, "[")) {
         host = take_until(&text, "]");
         if (!host || (*text && *text != ':')) {
             return "expected [ADDRESS] or [ADDRESS]:PORT";
         }
-        port = *text ? text + 1 : NULL;
+        port = *text ? text + 1 : nullptr;
     } else if (strchr(text, ':') == strrchr(text, ':') && take_until(&text, ":")) {
         port = text; /* with more colons than one, it is a bare IPv6 address */
     }
     if (!*host) {
         return "it names no host; 127.0.0.1 is this machine alone, and * is every address";
     }
-    address->host = strcmp(host, "*") == 0 ? NULL : host;
+    address->host = strcmp(host, "*") == 0 ? nullptr : host;
     if (port && !value_read_port(port, &address->port)) {
         return "the port must be a number up to 65535";
     }
     if (port && address->port == PORT_OFF) {
         address->port = PORT_ANY;
     }
-    return NULL;
+    return nullptr;
 }
 
 static const char *read_entry(struct config *config, char *text)
@@ -123,7 +123,8 @@ static bool parse_interfaces(struct parse *parse)
     struct config *config = parse->config;
     char *list = config_keep(config, "%s", config->interfaces);
     for (const char *entry; (entry = strsep(&list, ",;" WHITE_SPACE));) {
-        const char *problem = *entry ? read_entry(config, config_keep(config, "%s", entry)) : NULL;
+        const char *problem =
+            *entry ? read_entry(config, config_keep(config, "%s", entry)) : nullptr;
         if (problem) {
             return parse_fail(parse, "-l %s: %s", entry, problem);
         }

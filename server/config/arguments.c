@@ -33,7 +33,7 @@ static void fill_getopt_tables(struct getopt_tables *tables)
         }
         if (row->name) {
             int plain = row->kind == OPTION_COUNT ? optional_argument : no_argument;
-            *name++ = (struct option){row->name, row->argument ? required_argument : plain, NULL,
+            *name++ = (struct option){row->name, row->argument ? required_argument : plain, nullptr,
                                       CODE_FIRST_ROW + (int)i};
         }
     }
@@ -49,7 +49,7 @@ static const struct option_row *row_of_code(int code)
             return &option_rows[i];
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool apply_row(struct parse *parse, const struct option_row *row, const char *value)
@@ -63,7 +63,7 @@ static bool apply_row(struct parse *parse, const struct option_row *row, const c
                           row->suboption, row->help);
     case OPTION_COUNT:
         /* memcached takes --verbose=ANYTHING as one -v. */
-        return value_store(parse, row, NULL);
+        return value_store(parse, row, nullptr);
     default:
         return value_store(parse, row, value);
     }
@@ -71,7 +71,7 @@ static bool apply_row(struct parse *parse, const struct option_row *row, const c
 
 static bool apply_suboptions(struct parse *parse, char *list)
 {
-    char *names[OPTION_ROWS_MAX + 1] = {0};
+    char *names[OPTION_ROWS_MAX + 1] = {};
     const struct option_row *rows[OPTION_ROWS_MAX];
     for (size_t i = 0, count = 0; i < option_row_count; i++) {
         if (option_rows[i].suboption) {
@@ -86,7 +86,7 @@ static bool apply_suboptions(struct parse *parse, char *list)
         if (index < 0) {
             return parse_fail(parse, "unknown option -o \"%s\"; see --help", typed);
         }
-        if (!apply_row(parse, rows[index], value ? text_trim(value) : NULL)) {
+        if (!apply_row(parse, rows[index], value ? text_trim(value) : nullptr)) {
             return false;
         }
     }
@@ -162,13 +162,13 @@ enum config_outcome arguments_parse(struct parse *parse, int argc, char *const a
     enum config_outcome outcome = CONFIG_RUN;
     optind = 0; /* makes getopt_long() start afresh */
     for (int at = 1; outcome == CONFIG_RUN; at = optind) {
-        int code = getopt_long(argc, argv, tables.letters, tables.names, NULL);
+        int code = getopt_long(argc, argv, tables.letters, tables.names, nullptr);
         if (code == -1) {
             break;
         }
         const struct option_row *row = row_of_code(code);
         /* Helm charts pass "-m 256" as one argument, so the value starts with a space. */
-        char *value = optarg ? text_trim(config_keep(parse->config, "%s", optarg)) : NULL;
+        char *value = optarg ? text_trim(config_keep(parse->config, "%s", optarg)) : nullptr;
         if (code == CODE_NOT_AN_OPTION && value) {
             if (pass == PASS_APPLY && !skip_stray_word(parse, value)) {
                 outcome = CONFIG_INVALID;

@@ -129,18 +129,18 @@ static void report_ignored(const struct parse *parse)
 
 enum config_outcome config_parse(struct config *config, int argc, char *const argv[])
 {
-    *config = (struct config){0};
+    *config = (struct config){};
     struct parse parse = {.config = config};
     set_defaults(&parse);
 
     /* The file goes first, so that the command line overrides it wherever --config stands. */
-    const char *file = NULL;
+    const char *file = nullptr;
     enum config_outcome outcome = arguments_parse(&parse, argc, argv, PASS_FIND_FILE, &file);
     if (outcome != CONFIG_RUN) {
         return outcome;
     }
     if ((file && !file_parse(&parse, file)) ||
-        arguments_parse(&parse, argc, argv, PASS_APPLY, NULL) != CONFIG_RUN) {
+        arguments_parse(&parse, argc, argv, PASS_APPLY, nullptr) != CONFIG_RUN) {
         return CONFIG_INVALID;
     }
 

@@ -2,11 +2,10 @@
  * The server's settings, and the command line that gives them.
  *
  * The main thread fills a `struct config` before any other thread starts. After that it does not
- * change, and any thread may read it. Text members are NULL when their option was not given.
+ * change, and any thread may read it. Text members are nullptr when their option was not given.
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /* Ports 1 to 65535 mean themselves. */
@@ -77,7 +76,7 @@ struct tls_config {
 
 /* One entry of -l, or the address of --metrics. */
 struct listen_address {
-    const char *host; /* NULL: every interface */
+    const char *host; /* nullptr: every interface */
     int port;         /* PORT_OFF: the entry names none, so -p and -U apply */
     enum tls_mode tls;
     enum protocol_choice protocol;

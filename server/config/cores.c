@@ -2,7 +2,6 @@
 
 #include <limits.h>
 #include <sched.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +22,7 @@ static long long read_number(const char *directory, const char *name, int word)
     }
     int count = fscanf(file, "%31s %31s", words[0], words[1]);
     fclose(file);
-    return word < count ? strtoll(words[word], NULL, 10) : 0;
+    return word < count ? strtoll(words[word], nullptr, 10) : 0;
 }
 
 static unsigned quota_of_group(const char *directory, bool unified)

@@ -8,7 +8,7 @@ enum {
     LINE_WORDS_MAX = 128
 };
 
-/* Cuts the next word off `*rest` and unquotes it in place. NULL if a quote is left open. */
+/* Cuts the next word off `*rest` and unquotes it in place. nullptr if a quote is left open. */
 static char *take_word(char **rest)
 {
     char *word = *rest;
@@ -25,7 +25,7 @@ static char *take_word(char **rest)
     }
     *rest = *from && *from != '#' ? from + 1 : strchr(from, '\0');
     *to = '\0';
-    return quote ? NULL : word;
+    return quote ? nullptr : word;
 }
 
 static bool parse_line(struct parse *parse, char *line)
@@ -45,7 +45,7 @@ static bool parse_line(struct parse *parse, char *line)
         log_info("%s: ignoring logfile, since the log goes to standard error", parse->file);
         return true;
     }
-    return arguments_parse(parse, count, words, PASS_APPLY, NULL) == CONFIG_RUN;
+    return arguments_parse(parse, count, words, PASS_APPLY, nullptr) == CONFIG_RUN;
 }
 
 bool file_parse(struct parse *parse, const char *path)
@@ -65,7 +65,7 @@ bool file_parse(struct parse *parse, const char *path)
             return false;
         }
     }
-    parse->file = NULL;
+    parse->file = nullptr;
     /* Debian's file says -d, but its start-up script drops that: the service manager decides. */
     parse->config->daemonize = false;
     return true;

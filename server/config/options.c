@@ -12,7 +12,7 @@
 /* The table is laid out by hand: an option's names, then its value, then its help. */
 /* clang-format off */
 #define INTO(member, type) .kind = OPTION_##type, .offset = offsetof(struct config, member)
-#define WORDS(...) (const char *const[]){__VA_ARGS__, NULL}
+#define WORDS(...) (const char *const[]){__VA_ARGS__, nullptr}
 #define HEADING(title) {.kind = OPTION_HEADING, .help = (title)}
 #define FACT(key, value) {.kind = OPTION_FACT, .setting = (key), .initial = (value)}
 #define IGNORED(word) {.kind = OPTION_IGNORED, .suboption = (word)}
@@ -268,4 +268,4 @@ const struct option_row option_rows[] = {
 /* clang-format on */
 
 const size_t option_row_count = sizeof option_rows / sizeof option_rows[0];
-_Static_assert(sizeof option_rows / sizeof option_rows[0] <= OPTION_ROWS_MAX, "raise the limit");
+static_assert(sizeof option_rows / sizeof option_rows[0] <= OPTION_ROWS_MAX, "raise the limit");

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -42,11 +41,11 @@ struct option_row {
     char letter;           /* -x */
     const char *name;      /* --name */
     const char *suboption; /* -o name */
-    const char *argument;  /* what --help calls the value; NULL if there is none */
+    const char *argument;  /* what --help calls the value; nullptr if there is none */
     enum option_kind kind;
     size_t offset;
     uint64_t min, max, unit;
-    const char *const *choices; /* ends with NULL */
+    const char *const *choices; /* ends with nullptr */
     const char *initial;        /* the default, as a user would type it */
     const char *setting;        /* the name in `stats settings` */
     const char *const *shown;   /* what `stats settings` calls each value, if not the usual */

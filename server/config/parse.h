@@ -12,7 +12,7 @@
 
 struct parse {
     struct config *config;
-    const char *file; /* with `line`, where the options come from; NULL for the command line */
+    const char *file; /* with `line`, where the options come from; nullptr for the command line */
     unsigned line;
     bool given[OPTION_ROWS_MAX];
 };
@@ -20,9 +20,9 @@ struct parse {
 /* text.c */
 
 /* Logs a mistake and the place of it. Returns false. */
-bool parse_fail(const struct parse *parse, const char *format, ...) LOG_FORMAT(2);
+LOG_FORMAT(2) bool parse_fail(const struct parse *parse, const char *format, ...);
 /* Formats text that lives until config_free(). */
-char *config_keep(struct config *config, const char *format, ...) LOG_FORMAT(2);
+LOG_FORMAT(2) char *config_keep(struct config *config, const char *format, ...);
 /* Cuts the white space off both ends, in place. */
 char *text_trim(char *text);
 
@@ -41,7 +41,8 @@ bool file_parse(struct parse *parse, const char *path);
 
 /* values.c */
 
-/* Stores an option's value, which is NULL if it has none and must otherwise outlive the config. */
+/* Stores an option's value, which is nullptr if it has none and must otherwise outlive the config.
+ */
 bool value_store(struct parse *parse, const struct option_row *row, const char *value);
 bool value_read_port(const char *text, int *port);
 

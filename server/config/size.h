@@ -1,7 +1,6 @@
 /* Sizes as people write them, in options and in commands. Any thread may call this. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* Each is 1024 times the one before it. */

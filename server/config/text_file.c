@@ -28,14 +28,14 @@ const char *text_file_read(struct text_file *file, const char *path)
     size_t mark_len = strlen(byte_order_mark);
     file->rest = file->text + (strncmp(file->text, byte_order_mark, mark_len) == 0 ? mark_len : 0);
     file->line = 0;
-    return NULL;
+    return nullptr;
 }
 
 char *text_file_next_line(struct text_file *file)
 {
     char *line = file->rest;
     if (*line == '\0') {
-        return NULL;
+        return nullptr;
     }
     char *end = line + strcspn(line, "\r\n");
     file->rest = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');

@@ -11,7 +11,7 @@ struct text_file {
     char text[TEXT_FILE_MAX + 1];
 };
 
-/* Returns why the file cannot be used, or NULL. A byte order mark is skipped. */
+/* Returns why the file cannot be used, or nullptr. A byte order mark is skipped. */
 const char *text_file_read(struct text_file *file, const char *path);
-/* The next line, less whichever of LF, CRLF and CR ends it; NULL after the last. */
+/* The next line, less whichever of LF, CRLF and CR ends it; nullptr after the last. */
 char *text_file_next_line(struct text_file *file);

@@ -33,7 +33,7 @@ struct backend {
 
 struct backend_type {
     const char *name;
-    /* On failure returns NULL, with errno set and `*step` naming what failed. */
+    /* On failure returns nullptr, with errno set and `*step` naming what failed. */
     struct backend *(*create)(const struct config *config, struct ring_counters *counters,
                               const char **step);
     void (*destroy)(struct backend *backend);

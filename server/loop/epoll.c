@@ -24,19 +24,18 @@ static struct epoll *epoll_of(struct backend *backend)
     return container_of(backend, struct epoll, backend);
 }
 
-static struct backend *create(const struct config *config, struct ring_counters *counters,
-                              const char **step)
+static struct backend *create([[maybe_unused]] const struct config *config,
+                              [[maybe_unused]] struct ring_counters *counters, const char **step)
 {
-    (void)config, (void)counters;
     *step = "epoll_create";
     struct epoll *epoll = malloc(sizeof *epoll);
     if (!epoll) {
-        return NULL;
+        return nullptr;
     }
     *epoll = (struct epoll){.backend = {&epoll_backend}, .fd = epoll_create1(EPOLL_CLOEXEC)};
     if (epoll->fd < 0) {
         free(epoll);
-        return NULL;
+        return nullptr;
     }
     return &epoll->backend;
 }

@@ -45,7 +45,7 @@ bool loop_init(struct loop *loop)
     }
     const struct timespec period = {.tv_nsec = TICK_MS * NS_PER_MS};
     return loop->bell.fd >= 0 && loop->timer.fd >= 0 &&
-           timerfd_settime(loop->timer.fd, 0, &(struct itimerspec){period, period}, NULL) == 0;
+           timerfd_settime(loop->timer.fd, 0, &(struct itimerspec){period, period}, nullptr) == 0;
 }
 
 void loop_destroy(struct loop *loop)
@@ -57,13 +57,13 @@ void loop_destroy(struct loop *loop)
 const char *loop_start(struct loop *loop, const struct backend_type *type,
                        const struct config *config)
 {
-    const char *step = NULL;
+    const char *step = nullptr;
     loop->backend = type->create(config, &loop->counters, &step);
     if (!loop->backend) {
         return step;
     }
     return loop_add_source(loop, &loop->bell) && loop_add_source(loop, &loop->timer)
-               ? NULL
+               ? nullptr
                : "polling its own descriptors";
 }
 
@@ -71,7 +71,7 @@ void loop_stop(struct loop *loop)
 {
     if (loop->backend) {
         loop->backend->type->destroy(loop->backend);
-        loop->backend = NULL;
+        loop->backend = nullptr;
     }
 }
 
@@ -103,7 +103,7 @@ static void collect_mail(struct loop *loop)
         return;
     }
     /* Acquire: pairs with loop_post(). */
-    struct list *node = atomic_exchange_explicit(&loop->mail, NULL, memory_order_acquire);
+    struct list *node = atomic_exchange_explicit(&loop->mail, nullptr, memory_order_acquire);
     for (struct list *later = &loop->retries, *earlier; node; later = node, node = earlier) {
         earlier = node->next;
         list_init(node);

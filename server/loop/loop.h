@@ -37,7 +37,7 @@ enum moment {
 };
 
 struct loop {
-    struct backend *backend; /* NULL while the loop is stopped */
+    struct backend *backend; /* nullptr while the loop is stopped */
     uint64_t now_ms;         /* steady, as of the start of the turn */
     bool hurried;            /* set it to keep the next wait from sleeping */
 
@@ -51,15 +51,15 @@ struct loop {
     bool tick_due;
     unsigned ticks;
 
-    struct ring_counters counters;                  /* other threads read these */
-    _Alignas(CACHE_LINE) struct list *_Atomic mail; /* and write this: posted jobs, newest first */
+    struct ring_counters counters;                 /* other threads read these */
+    alignas(CACHE_LINE) struct list *_Atomic mail; /* and write this: posted jobs, newest first */
 };
 
 /* Before and after its thread runs. Sets errno on failure; destroy it in either case. */
 bool loop_init(struct loop *loop);
 void loop_destroy(struct loop *loop);
 
-/* Returns NULL, or else the step that failed, with errno set. Stop it in either case. */
+/* Returns nullptr, or else the step that failed, with errno set. Stop it in either case. */
 const char *loop_start(struct loop *loop, const struct backend_type *type,
                        const struct config *config);
 /* It may be started again, on another backend. */

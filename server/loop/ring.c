@@ -105,8 +105,8 @@ static int create_buffers(struct ring *ring)
 {
     ring->buffer_slots = fault_strikes(FAULT_TINY_RING) ? TINY_ENTRIES : BUFFERS_MOST_MAX;
     ring->buffer_slots = ring->buffer_max = choose_buffer_max(ring, ring->config->memory_limit);
-    void *memory =
-        mmap(NULL, mapping_size(ring), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *memory = mmap(nullptr, mapping_size(ring), PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) {
         return -errno;
     }
@@ -162,7 +162,7 @@ static int restrict_and_enable(struct ring *ring)
     unsigned count = sizeof allowed / sizeof *allowed - !ring->config->zero_copy;
     /* liburing 2.3 declares helpers for these two, but does not export them. */
     int error = register_raw(ring, IORING_REGISTER_RESTRICTIONS, allowed, count);
-    return error < 0 ? error : register_raw(ring, IORING_REGISTER_ENABLE_RINGS, NULL, 0);
+    return error < 0 ? error : register_raw(ring, IORING_REGISTER_ENABLE_RINGS, nullptr, 0);
 }
 
 static const char *equip(struct ring *ring, int *error)
@@ -190,8 +190,8 @@ static const char *equip(struct ring *ring, int *error)
         return "restricting the ring";
     }
     /* A sandbox may allow a ring to be made and not to be used. */
-    *error = io_uring_enter(ring->uring.ring_fd, 0, 0, IORING_ENTER_GETEVENTS, NULL);
-    return *error < 0 ? "io_uring_enter" : NULL;
+    *error = io_uring_enter(ring->uring.ring_fd, 0, 0, IORING_ENTER_GETEVENTS, nullptr);
+    return *error < 0 ? "io_uring_enter" : nullptr;
 }
 
 static void destroy(struct backend *backend)
@@ -210,7 +210,7 @@ static struct backend *create(const struct config *config, struct ring_counters 
     struct ring *ring = malloc(sizeof *ring);
     if (!ring) {
         *step = "malloc";
-        return NULL;
+        return nullptr;
     }
     *ring = (struct ring){.backend = {&ring_backend}, .config = config, .counters = counters};
     list_init(&ring->quiet);
@@ -220,13 +220,15 @@ static struct backend *create(const struct config *config, struct ring_counters 
                 : error == -EINVAL ? "io_uring_setup, which needs Linux 6.1"
                                    : "io_uring_setup";
         free(ring);
-    } else if ((*step = equip(ring, &error))) {
-        destroy(&ring->backend);
     } else {
-        return &ring->backend;
+        *step = equip(ring, &error);
+        if (!*step) {
+            return &ring->backend;
+        }
+        destroy(&ring->backend);
     }
     errno = -error;
-    return NULL;
+    return nullptr;
 }
 
 static void list_buffer(struct ring *ring, unsigned id)
@@ -314,7 +316,7 @@ struct io_uring_sqe *ring_next_sqe(struct ring *ring)
 {
     struct io_uring_sqe *sqe;
     while (!(sqe = io_uring_get_sqe(&ring->uring))) {
-        enter(ring, ring->config->sqpoll ? IORING_ENTER_SQ_WAIT : 0, 0, (struct wait_argument){0});
+        enter(ring, ring->config->sqpoll ? IORING_ENTER_SQ_WAIT : 0, 0, (struct wait_argument){});
     }
     return sqe;
 }
@@ -332,7 +334,7 @@ void ring_cancel(struct ring *ring, struct completion *completion)
 {
     struct io_uring_sqe *sqe = ring_next_sqe(ring);
     io_uring_prep_cancel(sqe, completion, 0);
-    ring_complete_with(sqe, NULL);
+    ring_complete_with(sqe, nullptr);
 }
 
 static bool has_news(const struct ring *ring)
@@ -358,7 +360,7 @@ void ring_fit_buffers(struct ring *ring, size_t memory_limit)
 static void spin(struct ring *ring, int timeout_us)
 {
     if (io_uring_sq_ready(&ring->uring) > 0) {
-        enter(ring, 0, 0, (struct wait_argument){0});
+        enter(ring, 0, 0, (struct wait_argument){});
     }
     if (has_news(ring)) {
         return;
@@ -383,7 +385,7 @@ static void wait_for_events(struct backend *backend, int timeout_us)
         counter_add(&ring->counters->overflows, 1);
     }
 
-    struct wait_argument wait = {0};
+    struct wait_argument wait = {};
     unsigned wait_for = timeout_us != 0;
     if (config->min_wait_usec > 0 && timeout_us == WAIT_FOREVER && ring->expected > 1) {
         wait.min_wait_us = config->min_wait_usec;
@@ -429,7 +431,7 @@ static void dispatch_quiet(struct ring *ring, unsigned count)
     /* Silence means success only if the kernel has tried them all, and holds no result back. */
     if (io_uring_sq_ready(&ring->uring) == 0 && !(kernel_flags(ring) & IORING_SQ_CQ_OVERFLOW)) {
         list_for_each (node, &ring->quiet) {
-            end_quietly(container_of(node, struct quiet_completion, in_ring), NULL);
+            end_quietly(container_of(node, struct quiet_completion, in_ring), nullptr);
         }
     }
 }

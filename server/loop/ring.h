@@ -19,7 +19,7 @@ struct completion {
     void (*done)(struct completion *completion, const struct io_uring_cqe *cqe);
 };
 
-/* For an operation that posts no result if it succeeds. `done` then gets NULL. */
+/* For an operation that posts no result if it succeeds. `done` then gets nullptr. */
 struct quiet_completion {
     struct completion completion;
     struct list in_ring;

@@ -164,7 +164,7 @@ static void refuse_hopeless(struct quota *quota, enum share_id share, uint64_t n
         if (MAX(ticket->since_ms, moved_ms) + STANDSTILL_MAX_MS > now_ms) {
             return;
         }
-        decide(quota, ticket, TICKET_REFUSED, NULL);
+        decide(quota, ticket, TICKET_REFUSED, nullptr);
     }
 }
 
@@ -177,11 +177,11 @@ void quota_review(struct quota *quota, uint64_t now_ms)
     if (quota->on_trial && now_ms >= quota->trial_ends_ms) {
         quota->failed_serial = quota->on_trial->serial;
         atomic_store_explicit(&quota->on_trial->may_pile_up, false, memory_order_relaxed);
-        quota->on_trial = NULL;
+        quota->on_trial = nullptr;
     }
     refuse_hopeless(quota, SHARE_VALUES, now_ms);
     refuse_hopeless(quota, SHARE_LINES, now_ms);
-    serve_queues(quota, now_ms, NULL);
+    serve_queues(quota, now_ms, nullptr);
     pthread_mutex_unlock(&quota->lock);
 }
 
@@ -290,7 +290,7 @@ void ticket_hurry(struct ticket *ticket)
     pthread_mutex_lock(&quota->lock);
     if (ticket_state(ticket) == TICKET_WAITING) {
         join_express_queue(quota, ticket);
-        serve_queues(quota, now_of(ticket), NULL);
+        serve_queues(quota, now_of(ticket), nullptr);
     }
     pthread_mutex_unlock(&quota->lock);
 }
@@ -312,7 +312,7 @@ static void give_back(struct quota *quota, struct ticket *ticket, size_t whole_k
         add_used(quota, ticket->share, whole_kept - ticket->whole);
         ticket->whole = whole_kept;
     }
-    serve_queues(quota, now_of(ticket), NULL);
+    serve_queues(quota, now_of(ticket), nullptr);
 }
 
 void ticket_shrink(struct ticket *ticket, size_t whole)
@@ -334,7 +334,7 @@ void ticket_release(struct ticket *ticket)
         leave_queues(quota, ticket);
     }
     if (quota->on_trial == ticket) {
-        quota->on_trial = NULL;
+        quota->on_trial = nullptr;
     }
     give_back(quota, ticket, 0);
     atomic_store_explicit(&ticket->state, TICKET_IDLE, memory_order_relaxed);

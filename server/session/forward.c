@@ -55,11 +55,11 @@ static struct forward *start(struct session *session, const struct pending_type 
     if (!forward) {
         /* An error reply could be hidden by noreply; a closed connection cannot. */
         session->replies->failed = true;
-        return NULL;
+        return nullptr;
     }
     forward->operation = *operation;
-    forward->value_copy = NULL;
-    forward->pinned = NULL;
+    forward->value_copy = nullptr;
+    forward->pinned = nullptr;
     request_copy(&forward->request, forward->room, operation->request);
     forward->operation.request = &forward->request;
     forward->operation.key.bytes = forward->request.key;
@@ -101,7 +101,7 @@ static int write_on_owner(struct pending *pending, struct worker *owner)
         }
         return VISIT_RETRY;
     }
-    pin(forward, NULL);
+    pin(forward, nullptr);
     keep_value(forward);
     return VISIT_HOME;
 }
@@ -121,9 +121,9 @@ void forward_write(struct session *session, const struct operation *operation)
     }
 }
 
-static int turn_back(struct pending *pending, struct worker *worker)
+static int turn_back([[maybe_unused]] struct pending *pending,
+                     [[maybe_unused]] struct worker *worker)
 {
-    (void)pending, (void)worker;
     return VISIT_HOME;
 }
 

@@ -4,8 +4,7 @@
 #include "server/session/session.h"
 
 /* For a write that cannot go ahead here. Its partition's owner tries it until it can. */
-__attribute__((noinline)) void forward_write(struct session *session,
-                                             const struct operation *operation);
+[[gnu::noinline]] void forward_write(struct session *session, const struct operation *operation);
 
 /* For tests, through FAULT_LATE_REPLY: an operation that is done goes by another worker before it
  * is answered. */

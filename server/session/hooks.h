@@ -26,7 +26,7 @@ enum interest {
     INTEREST_EVICTIONS = 1 << 1,
 };
 
-/* Any of its functions may be NULL. */
+/* Any of its functions may be nullptr. */
 struct observer {
     /* A few operations, each of which stands for `weight` of them. */
     void (*sample)(void *owner, struct worker *worker, const struct operation *operation,
@@ -88,8 +88,8 @@ static inline bool batch_is_observed(struct sampler *sampler)
     return sampler->batches_left-- == 0;
 }
 
-__attribute__((noinline)) void observe_request(const struct session *session,
-                                               const struct operation *operation);
+[[gnu::noinline]] void observe_request(const struct session *session,
+                                       const struct operation *operation);
 void observe_batch(struct worker *worker, uint64_t elapsed_ns, unsigned requests);
 void observe_eviction(struct worker *worker, const struct item *item);
 void observe_tick(struct worker *worker);

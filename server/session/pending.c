@@ -138,7 +138,7 @@ void pendings_abandon(struct session *session)
     for (struct pending *pending; (pending = session->pending);) {
         session->pending = pending->next;
         output_clear(&pending->later);
-        pending->session = NULL;
+        pending->session = nullptr;
         atomic_store_explicit(&pending->abandoned, true, memory_order_relaxed);
         if (!pending->away) {
             pending->type->destroy(pending);

@@ -27,7 +27,7 @@ struct pending_type {
     enum pending_state (*reply)(struct pending *pending, struct session *session);
     /* One slice of work away. Returns the worker to visit next, which may be this one. */
     int (*visit)(struct pending *pending, struct worker *worker);
-    /* If it is not NULL: called on coming home, though the reply may have to wait. */
+    /* If it is not nullptr: called on coming home, though the reply may have to wait. */
     void (*came_home)(struct pending *pending);
     /* Called once, at home: after PENDING_DONE, or because the session has ended. */
     void (*destroy)(struct pending *pending);
@@ -49,7 +49,7 @@ struct pending {
     atomic_bool abandoned; /* relaxed, since it only shortens a wait */
 
     /* The home thread alone uses these. */
-    struct session *session; /* NULL once it has ended */
+    struct session *session; /* nullptr once it has ended */
     struct pending *next;
     struct output later; /* the replies between this one's and the next's */
     size_t charged;      /* `held`, as of when it was last at home */

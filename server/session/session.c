@@ -59,8 +59,8 @@ void session_destroy(struct session *session)
 
 /* ---- Replies ---- */
 
-__attribute__((noinline)) static void reply_without_copying(struct session *session,
-                                                            const struct operation *operation)
+[[gnu::noinline]] static void reply_without_copying(struct session *session,
+                                                    const struct operation *operation)
 {
     struct output *output = session->replies;
     const struct request *request = operation->request;
@@ -135,9 +135,8 @@ void session_complete(struct session *session, const struct operation *operation
 /* ---- One request ---- */
 
 /* Flattened: calls between these small steps would cost as much as the steps. */
-__attribute__((flatten)) static void run_on_key(struct session *session,
-                                                const struct request *request, uint64_t hash,
-                                                struct blob *upload)
+[[gnu::flatten]] static void run_on_key(struct session *session, const struct request *request,
+                                        uint64_t hash, struct blob *upload)
 {
     struct operation operation;
     operation.request = request;
@@ -179,8 +178,8 @@ void session_run(struct session *session, const struct request *request, struct 
 
 /* ---- Batches ---- */
 
-__attribute__((flatten)) static unsigned parse_batch(struct session *session, struct span *input,
-                                                     struct slot *batch, unsigned max)
+[[gnu::flatten]] static unsigned parse_batch(struct session *session, struct span *input,
+                                             struct slot *batch, unsigned max)
 {
     struct span rest = *input;
     unsigned count = 0;
@@ -221,9 +220,9 @@ static void serve_slot(struct session *session, const struct slot *slot)
     if (request->modifiers & REQUEST_VALUE_PENDING) {
         upload_begin(session, request);
     } else if (request_has_key(request) && session->logged_in) {
-        run_on_key(session, request, slot->hash, NULL);
+        run_on_key(session, request, slot->hash, nullptr);
     } else {
-        session_run(session, request, NULL);
+        session_run(session, request, nullptr);
     }
 }
 
@@ -268,7 +267,7 @@ static unsigned serve_sampled_batch(struct session *session, struct span *input,
 }
 
 /* Returns the number of requests served, as serve_batch() does. */
-__attribute__((noinline)) static unsigned serve_logged(struct session *session, struct span *input)
+[[gnu::noinline]] static unsigned serve_logged(struct session *session, struct span *input)
 {
     const struct parser parser = session->parser;
     const struct span request = *input;

@@ -20,7 +20,7 @@ struct session {
     struct output output;
     struct output *replies;  /* where the next one goes: `output`, or behind a pending request */
     size_t older_output;     /* the output's length when session_serve() was called */
-    struct pending *pending; /* the oldest, or NULL */
+    struct pending *pending; /* the oldest, or nullptr */
     struct pending *last_pending;
     struct upload *upload;
     struct login *login; /* an exchange in progress */
@@ -69,7 +69,7 @@ void session_reply(struct session *session, const struct request *request,
                    const struct result *result);
 void session_answer(struct session *session, const struct request *request, enum outcome outcome);
 
-/* Serves a whole request. `upload` holds its value, or is NULL. */
+/* Serves a whole request. `upload` holds its value, or is nullptr. */
 void session_run(struct session *session, const struct request *request, struct blob *upload);
 /* Counts an executed operation, and replies to it. */
 void session_complete(struct session *session, const struct operation *operation);

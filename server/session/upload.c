@@ -69,7 +69,7 @@ static void discard(struct upload *upload)
 {
     if (upload->blob) {
         blob_release(upload->blob);
-        upload->blob = NULL;
+        upload->blob = nullptr;
     }
     ticket_release(&upload->ticket);
     upload->discarding = true;
@@ -185,7 +185,7 @@ size_t upload_note_input(struct upload *upload, size_t at_hand, bool ended)
 struct iovec upload_room(const struct upload *upload)
 {
     if (!upload->blob || upload->received >= upload->capacity) {
-        return (struct iovec){NULL, 0};
+        return (struct iovec){nullptr, 0};
     }
     return (struct iovec){blob_bytes(upload->blob) + upload->received,
                           upload->capacity - upload->received};
@@ -193,7 +193,7 @@ struct iovec upload_room(const struct upload *upload)
 
 static void finish(struct session *session, struct upload *upload)
 {
-    session->upload = NULL;
+    session->upload = nullptr;
     if (upload->blob) {
         /* After a wait, bytes that had piled up in the socket say nothing of the client, but for a
          * trial. */

@@ -161,7 +161,7 @@ static void refuse_clients(const struct listener *listener)
     allow_reuse(listener->fd, listener->transport, false);
     shutdown(listener->fd, SHUT_RD);
     /* TCP resets the connections that were waiting, but a UNIX socket leaves them queued. */
-    for (int fd; (fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
+    for (int fd; (fd = accept4(listener->fd, nullptr, nullptr, SOCK_CLOEXEC)) >= 0;) {
         close(fd);
     }
 }
@@ -203,12 +203,12 @@ static struct addrinfo *resolve(const char *host, int port, int flags)
     char service[sizeof "-2147483648"];
     snprintf(service, sizeof service, "%d", port == PORT_ANY ? 0 : port);
     struct addrinfo hints = {.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-    struct addrinfo *found = NULL;
+    struct addrinfo *found = nullptr;
     int error = getaddrinfo(host, service, &hints, &found);
     if (error) {
         log_error("cannot listen on %s: %s", host ? host : "*", gai_strerror(error));
     }
-    return error ? NULL : found;
+    return error ? nullptr : found;
 }
 
 static bool ipv6_is_off(void)

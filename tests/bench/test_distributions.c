@@ -104,7 +104,7 @@ Test(zipf, every_rank_is_drawn_as_often_as_the_law_says)
     static const double exponents[] = {0, 0.274, 0.99, 1, 2.0994};
     for (size_t i = 0; i < sizeof exponents / sizeof *exponents; i++) {
         struct zipf zipf = zipf_make(RANKS, exponents[i]);
-        unsigned counts[RANKS] = {0};
+        unsigned counts[RANKS] = {};
         uint64_t random = 1;
         for (int draw = 0; draw < DRAWS; draw++) {
             counts[zipf_rank(&zipf, &random)]++;
@@ -127,7 +127,7 @@ Test(zipf, scattering_reaches_every_key)
         KEYS = 1000,
     };
     struct zipf zipf = zipf_make(KEYS, 1);
-    bool seen[KEYS] = {0};
+    bool seen[KEYS] = {};
     for (uint32_t rank = 0; rank < KEYS; rank++) {
         uint32_t key = zipf_scatter(&zipf, rank);
         cr_assert(key < KEYS && !seen[key]);

@@ -17,6 +17,9 @@ static enum config_outcome parse(char *const argv[])
     }
     int standard_error = dup(STDERR_FILENO);
     int log = memfd_create("log", 0);
+    if (standard_error < 0 || log < 0) {
+        abort();
+    }
     dup2(log, STDERR_FILENO);
     config_free(&last_config);
     enum config_outcome outcome = config_parse(&last_config, argc, argv);

@@ -3,7 +3,7 @@
 
 #include "server/config/config.h"
 
-#define ARGUMENTS(...) ((char *[]){"ringcached", __VA_ARGS__, NULL})
+#define ARGUMENTS(...) ((char *[]){"ringcached", __VA_ARGS__, nullptr})
 
 /* The config of arguments that must be valid. It lasts until the next parse. */
 const struct config *accepted(char *const argv[]);

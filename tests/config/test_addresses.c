@@ -66,6 +66,6 @@ Test(addresses, mistakes_are_named)
 Test(addresses, the_environment_gives_only_a_default)
 {
     setenv("RINGCACHE_LISTEN", "*", 1);
-    expect_setting(accepted(ARGUMENTS(NULL)), "inter", "*");
+    expect_setting(accepted(ARGUMENTS(nullptr)), "inter", "*");
     expect_setting(accepted(ARGUMENTS("-l::1")), "inter", "::1");
 }

@@ -17,9 +17,9 @@ static void enter_scratch(void)
     cr_assert(mkdtemp(scratch) && chdir(scratch) == 0);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+static int remove_entry(const char *path, [[maybe_unused]] const struct stat *status,
+                        [[maybe_unused]] int type, [[maybe_unused]] struct FTW *walk)
 {
-    (void)status, (void)type, (void)walk;
     return remove(path);
 }
 

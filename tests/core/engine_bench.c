@@ -75,7 +75,7 @@ static void put(struct client *client, const struct key *key)
 
 static void run_batch(struct worker *worker, struct client *client, uint64_t *random)
 {
-    char names[BATCH][KEY_LEN] = {0};
+    char names[BATCH][KEY_LEN] = {};
     struct key keys[BATCH];
     bool sets[BATCH];
     for (unsigned i = 0; i < BATCH; i++) {
@@ -122,7 +122,7 @@ static void *run_worker(void *context)
         worker.longest_ns = took > worker.longest_ns ? took : worker.longest_ns;
     }
     *(struct worker *)context = worker;
-    return NULL;
+    return nullptr;
 }
 
 static void measure(const struct load *load, unsigned thread_count)
@@ -130,7 +130,7 @@ static void measure(const struct load *load, unsigned thread_count)
     struct client client = client_create(test_config(load->limit, thread_count));
     uint64_t random = 7;
     for (uint64_t i = 0; i < load->preloaded; i++) {
-        uint64_t id = i < load->keys ? i : random_next(&random) % load->keys;
+        uint64_t id = i < load->keys ? i : (random_next(&random) >> 32) * load->keys >> 32;
         client_set(&client, id, VALUE_LEN, EXPIRY_NEVER);
     }
     client_leave(&client);
@@ -141,12 +141,12 @@ static void measure(const struct load *load, unsigned thread_count)
     for (unsigned i = 0; i < thread_count; i++) {
         workers[i] = (struct worker){
             .load = load, .cache = client.cache, .id = i, .operations = OPERATIONS / thread_count};
-        pthread_create(&threads[i], NULL, run_worker, &workers[i]);
+        pthread_create(&threads[i], nullptr, run_worker, &workers[i]);
     }
     uint64_t cpu_ns = 0;
     uint64_t longest_ns = 0;
     for (unsigned i = 0; i < thread_count; i++) {
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
         cpu_ns += workers[i].cpu_ns;
         longest_ns = workers[i].longest_ns > longest_ns ? workers[i].longest_ns : longest_ns;
     }
@@ -163,7 +163,7 @@ static void measure(const struct load *load, unsigned thread_count)
 
 int main(int argc, char **argv)
 {
-    unsigned long threads = argc > 1 ? strtoul(argv[1], NULL, 10) : 1;
+    unsigned long threads = argc > 1 ? strtoul(argv[1], nullptr, 10) : 1;
     if (threads < 1 || threads > THREADS_MAX) {
         (void)fprintf(stderr, "usage: %s [THREADS (1-%d) [LOAD]]\n", argv[0], THREADS_MAX);
         return 2;

@@ -33,11 +33,9 @@ static void remove_directory(void)
     rmdir(directory);
 }
 
-static void ignore(void *context, enum snapshot_level level, const char *message)
+static void ignore([[maybe_unused]] void *context, [[maybe_unused]] enum snapshot_level level,
+                   [[maybe_unused]] const char *message)
 {
-    (void)context;
-    (void)level;
-    (void)message;
 }
 
 static size_t add_checksum(size_t len)
@@ -60,7 +58,7 @@ static size_t edit_fixture(const uint8_t *data, size_t size)
 /* Keeps the items that are whole, under a header that counts them. */
 static size_t wrap_items(const char *data, size_t size)
 {
-    struct snapshot_header header = {0};
+    struct snapshot_header header = {};
     struct item item;
     unsigned rank;
     size_t len = 0;

@@ -125,7 +125,7 @@ Test(items, only_a_large_value_has_a_blob)
 {
     client_set(&client, 0, CACHE_BLOB_MIN - 1, EXPIRY_NEVER);
     client_set(&client, 1, CACHE_BLOB_MIN, EXPIRY_NEVER);
-    cr_assert(blob_of(0) == NULL && peek(0).value_len == CACHE_BLOB_MIN - 1);
+    cr_assert(blob_of(0) == nullptr && peek(0).value_len == CACHE_BLOB_MIN - 1);
     struct item large = peek(1);
     struct value value = cache_value(&large);
     cr_assert(value.bytes == blob_bytes(value.blob) && large.value_len == CACHE_BLOB_MIN);
@@ -156,9 +156,8 @@ Test(items, prune_removes_the_matching_keys_only)
     cr_assert_eq(client_count_present(&client, 0, 256 * 200), 255 * 200);
 }
 
-static void count_sighting(void *context, const struct item *item)
+static void count_sighting(void *context, [[maybe_unused]] const struct item *item)
 {
-    (void)item;
     ++*(uint64_t *)context;
 }
 

@@ -260,7 +260,7 @@ Test(memory, small_blobs_do_not_starve_a_large_one)
     unsigned tries = 0;
     for (; cache_blob_create(client.thread, 16 * MIB, &large) != CACHE_OK; tries++) {
         cr_assert_lt(tries, 500);
-        struct item_draft small = {0};
+        struct item_draft small = {};
         if (cache_blob_create(client.thread, 200 * KIB, &small.blob) == CACHE_OK) {
             client_put(&client, (uint64_t)1 << 40 | tries, &small);
             blob_release(small.blob);

@@ -55,7 +55,7 @@ static bool is_live(const struct model *model, const struct expected *expected)
 static void check_item(struct model *model, uint64_t id, const struct item *item)
 {
     const struct expected *expected = &model->items[id];
-    CHECK(is_live(model, expected) == (item != NULL));
+    CHECK(is_live(model, expected) == (item != nullptr));
     if (item) {
         CHECK(item_id(item) == id && item->cas == expected->cas);
         CHECK(item->client_flags == expected->client_flags && item->expiry == expected->expiry);
@@ -65,12 +65,11 @@ static void check_item(struct model *model, uint64_t id, const struct item *item
     }
 }
 
-static void on_eviction(void *context, unsigned thread, const struct item *item)
+static void on_eviction(void *context, [[maybe_unused]] unsigned thread, const struct item *item)
 {
-    (void)thread;
     struct model *model = context;
     check_item(model, item_id(item), item);
-    model->items[item_id(item)] = (struct expected){0};
+    model->items[item_id(item)] = (struct expected){};
 }
 
 static cache_time random_expiry(struct model *model)
@@ -82,7 +81,7 @@ static void get(struct model *model, uint64_t id)
 {
     struct item item;
     bool found = cache_get(model->client.thread, client_key(&model->client, id), &item);
-    check_item(model, id, found ? &item : NULL);
+    check_item(model, id, found ? &item : nullptr);
     model->items[id].marks |= ITEM_FETCHED;
 }
 
@@ -105,7 +104,7 @@ static void put(struct model *model, uint64_t id, bool append)
         bool extends = append && item && item->value_len + len <= VALUE_MAX;
         uint32_t kept = extends ? item->value_len : 0;
         shift = extends ? expected->shift : shift;
-        draft.parts[0] = (struct item_part){extends ? cache_value(item).bytes : NULL, kept};
+        draft.parts[0] = (struct item_part){extends ? cache_value(item).bytes : nullptr, kept};
         draft.parts[1] = (struct item_part){model->pattern + shift + kept, len};
         bool spans_walk = item && expected->spans_walk;
 
@@ -138,7 +137,7 @@ static void alter(struct model *model, uint64_t id)
     switch (item ? below(model, 3) : 3) {
     case 0:
         cache_remove(thread);
-        *expected = (struct expected){0};
+        *expected = (struct expected){};
         break;
     case 1:
         expected->expiry = random_expiry(model);

@@ -136,7 +136,7 @@ static void *run_racer(void *context)
         race->running -= i == OPERATIONS;
     }
     client_leave(&racer->client);
-    return NULL;
+    return nullptr;
 }
 
 static struct client run_race(struct race *race)
@@ -150,11 +150,11 @@ static struct client run_race(struct race *race)
     pthread_t threads[THREADS];
     for (unsigned i = 0; i < THREADS; i++) {
         racers[i] = (struct racer){.race = race, .id = i, .random = i * 1000003};
-        int error = pthread_create(&threads[i], NULL, run_racer, &racers[i]);
+        int error = pthread_create(&threads[i], nullptr, run_racer, &racers[i]);
         assert(error == 0);
     }
     for (unsigned i = 0; i < THREADS; i++) {
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
     }
     assert(race->faults == 0);
 

@@ -15,9 +15,8 @@ static char directory[] = "/tmp/test_snapshot.XXXXXX";
 static char path[64];
 static char complaint[1024];
 
-static void note(void *context, enum snapshot_level level, const char *message)
+static void note([[maybe_unused]] void *context, enum snapshot_level level, const char *message)
 {
-    (void)context;
     if (level != SNAPSHOT_INFO) {
         (void)snprintf(complaint, sizeof complaint, "%s", message);
     }
@@ -36,8 +35,8 @@ static size_t remove_files(void)
 {
     char pattern[sizeof path + 1];
     (void)snprintf(pattern, sizeof pattern, "%s*", path);
-    glob_t found = {0};
-    size_t count = glob(pattern, 0, NULL, &found) == 0 ? found.gl_pathc : 0;
+    glob_t found = {};
+    size_t count = glob(pattern, 0, nullptr, &found) == 0 ? found.gl_pathc : 0;
     for (size_t i = 0; i < count; i++) {
         unlink(found.gl_pathv[i]);
     }

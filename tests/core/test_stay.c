@@ -97,7 +97,7 @@ static void expect_locks_to_last(traffic *write, struct cache_config config, str
 static void expect_every_kind_to_last(traffic *write)
 {
     struct cache_config config = test_config(LIMIT, 2);
-    expect_locks_to_last(write, config, (struct item_draft){0});
+    expect_locks_to_last(write, config, (struct item_draft){});
     expect_locks_to_last(write, config, (struct item_draft){.is_claim = true, .cas = 1});
     config.issue_cas = false;
     expect_locks_to_last(write, config, (struct item_draft){.is_claim = true});

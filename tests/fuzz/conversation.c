@@ -120,15 +120,14 @@ static void hang_up(struct conversation *conversation)
 }
 
 /* play() serves in every turn, whether or not the session was woken. */
-static void ignore_waking(struct job *driver)
+static void ignore_waking([[maybe_unused]] struct job *driver)
 {
-    (void)driver;
 }
 
 struct replies converse(const struct config *config, struct login_realm *realm, struct span input,
                         struct delivery delivery)
 {
-    struct replies replies = {0};
+    struct replies replies = {};
     struct conversation conversation = {
         .server = {.config = config, .realm = realm},
         .delivery = delivery,

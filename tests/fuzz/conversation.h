@@ -16,6 +16,6 @@ struct replies {
     bool ended; /* the server hung up */
 };
 
-/* `realm` may be NULL. Aborts if the session hangs, or leaves memory charged to the cache. */
+/* `realm` may be nullptr. Aborts if the session hangs, or leaves memory charged to the cache. */
 struct replies converse(const struct config *config, struct login_realm *realm, struct span input,
                         struct delivery delivery);

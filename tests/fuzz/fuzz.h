@@ -1,7 +1,6 @@
 /* What the fuzz targets share. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -8,10 +8,9 @@ enum {
     ARGUMENTS_MAX = 32
 };
 
-static void check_setting(void *context, const char *name, const char *value)
+static void check_setting([[maybe_unused]] void *context, [[maybe_unused]] const char *name,
+                          const char *value)
 {
-    (void)context;
-    (void)name;
     for (; *value; value++) {
         require((unsigned char)*value > ' ', "a setting would break its line of `stats settings`");
     }
@@ -25,7 +24,7 @@ static void check(const struct config *config)
     require(config->class_factor > 1, "bad -f accepted");
     require(config->tcp_port >= PORT_ANY && config->tcp_port <= UINT16_MAX, "bad -p accepted");
     require(config->address_count <= CONFIG_ADDRESSES_MAX, "too many -l accepted");
-    config_each_setting(config, check_setting, NULL);
+    config_each_setting(config, check_setting, nullptr);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

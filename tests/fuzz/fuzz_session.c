@@ -52,7 +52,7 @@ static struct span expand(const uint8_t *data, size_t size)
 
 static bool mentions(struct span traffic, const char *text)
 {
-    return memmem(traffic.bytes, traffic.len, text, strlen(text)) != NULL;
+    return memmem(traffic.bytes, traffic.len, text, strlen(text)) != nullptr;
 }
 
 /* Statistics and dumps differ between servers, and debugtime may restart the clock. */
@@ -110,7 +110,7 @@ static struct config usual_config(void)
 {
     static struct config config;
     if (config.threads == 0) {
-        char *arguments[] = {"ringcached", "-m8", "-I64k", "-t1", NULL};
+        char *arguments[] = {"ringcached", "-m8", "-I64k", "-t1", nullptr};
         require(config_parse(&config, 4, arguments) == CONFIG_RUN, "the options were refused");
         config.protocol = FUZZED_PROTOCOL;
     }
@@ -147,7 +147,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     config.issue_cas = choices.rarity != NO_CAS;
     config.evict = choices.rarity != NO_EVICTION;
     bool login = choices.rarity == LOGIN && FUZZED_PROTOCOL == PROTOCOL_ASCII;
-    struct login_realm *realm = login ? password_realm(&config) : NULL;
+    struct login_realm *realm = login ? password_realm(&config) : nullptr;
     struct replies whole =
         converse(&config, realm, traffic, (struct delivery){.output_limit = ALLOWANCE_MAX});
 

@@ -14,7 +14,7 @@ static inline struct span span_of(const char *text)
 /* `text` must be exactly one request. */
 static inline void parse_one(const char *text, struct request *request)
 {
-    struct parser parser = {0};
+    struct parser parser = {};
     cr_assert_eq(parser_next(&parser, span_of(text), PARSER_HOLD_MAX, request), strlen(text), "%s",
                  text);
 }

@@ -7,7 +7,7 @@ Test(parser, an_unfinished_request_uses_no_input)
 {
     const char *text = "set a 0 0 5\r\nhello\r\n";
     for (size_t len = 1; len < strlen(text); len++) {
-        struct parser parser = {0};
+        struct parser parser = {};
         struct request request;
         cr_assert_eq(parser_next(&parser, (struct span){text, len}, PARSER_HOLD_MAX, &request), 0);
     }
@@ -35,7 +35,7 @@ Test(parser, an_endless_get_line_is_never_held_past_the_limit)
     static char text[PARSER_LINE_MAX + 1] = "get ";
     for (const char *filler = "k "; *filler; filler++) {
         memset(text + 4, *filler, sizeof text - 4);
-        struct parser parser = {0};
+        struct parser parser = {};
         struct request request;
         struct span input = {text, sizeof text};
         cr_assert_eq(parser_next(&parser, input, PARSER_LINE_MAX, &request), sizeof text);
@@ -46,7 +46,7 @@ Test(parser, an_endless_get_line_is_never_held_past_the_limit)
 Test(parser, a_copy_of_the_parser_rewinds_it)
 {
     struct span input = span_of("gat 7 a b\r\n");
-    struct parser parser = {0};
+    struct parser parser = {};
     struct request request;
     size_t used = parser_next(&parser, input, PARSER_HOLD_MAX, &request);
     struct span rest = {input.bytes + used, input.len - used};

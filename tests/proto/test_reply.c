@@ -44,7 +44,9 @@ Test(reply, the_longest_of_each_command_fits_with_every_outcome)
         struct request request;
         parse_one(line, &request);
         cr_assert(request_has_key(&request), "%s", line);
-        for (struct result result = widest; result.outcome < OUTCOME_COUNT; result.outcome++) {
+        for (int outcome = widest.outcome; outcome < OUTCOME_COUNT; outcome++) {
+            struct result result = widest;
+            result.outcome = outcome;
             check_room(&request, &result);
         }
     }

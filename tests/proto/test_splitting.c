@@ -50,7 +50,7 @@ static char *parse_in_pieces(const char *stream, size_t piece_len)
     char *description;
     size_t description_len;
     FILE *out = open_memstream(&description, &description_len);
-    struct parser parser = {0};
+    struct parser parser = {};
     size_t len = strlen(stream);
     for (size_t start = 0, end = 0; end < len;) {
         end = end + piece_len < len ? end + piece_len : len;

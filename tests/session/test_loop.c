@@ -23,9 +23,8 @@ static void note(struct job *job)
     }
 }
 
-static void hear(struct alarm *alarm)
+static void hear([[maybe_unused]] struct alarm *alarm)
 {
-    (void)alarm;
     order[runs++] = '!';
 }
 

@@ -16,14 +16,13 @@ static struct session session;
 static struct job driver;
 static struct span input;
 
-static void ignore(struct job *job)
+static void ignore([[maybe_unused]] struct job *job)
 {
-    (void)job;
 }
 
 static void start(char *ownership)
 {
-    char *arguments[] = {"ringcached", "-t2", ownership, NULL};
+    char *arguments[] = {"ringcached", "-t2", ownership, nullptr};
     cr_assert_eq(config_parse(&config, 3, arguments), CONFIG_RUN);
     server.config = &config;
     cr_assert(server_create(&server));

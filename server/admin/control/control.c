@@ -140,15 +140,12 @@ static struct verdict inject_fault(const struct call *call)
 #endif
 
 static const struct call_row commands[] = {
-    {"verbosity", set_verbosity},
-    {"cache_memlimit", set_memory_limit},
-    {"shutdown", shut_down},
-    {"refresh_certs", refresh_certificates},
+    {"verbosity", set_verbosity}, {"cache_memlimit", set_memory_limit},
+    {"shutdown", shut_down},      {"refresh_certs", refresh_certificates},
 #if RINGCACHE_TEST_HOOKS
-    {"debugtime", move_clock},
-    {"debugfault", inject_fault},
+    {"debugtime", move_clock},    {"debugfault", inject_fault},
 #endif
-    {NULL, NULL},
+    {nullptr, nullptr},
 };
 
 const struct subject control_subject = {.commands = commands};

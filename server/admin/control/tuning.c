@@ -137,7 +137,7 @@ static const struct call_row commands[] = {
     {"slabs automove freeratio", tune_automove_ratio},
     {"slabs automove window", tune_automove_window},
     {"slabs automove", tune_automove},
-    {NULL, NULL},
+    {nullptr, nullptr},
 };
 
 const struct subject tuning_subject = {.commands = commands};

@@ -77,6 +77,6 @@ static struct verdict delete_prefix(const struct call *call)
 }
 
 const struct subject delete_prefix_subject = {
-    .commands = (const struct call_row[]){{"delete_prefix", delete_prefix}, {NULL, NULL}},
+    .commands = (const struct call_row[]){{"delete_prefix", delete_prefix}, {nullptr, nullptr}},
     .state_size = sizeof(atomic_uint),
 };

@@ -6,7 +6,7 @@
 
 #define ALL_CLASSES UINT64_MAX
 
-_Static_assert(CACHE_CLASS_COUNT <= 64, "a set of classes is one word");
+static_assert(CACHE_CLASS_COUNT <= 64, "a set of classes is one word");
 
 struct listing_plan {
     dump_format *format;
@@ -37,7 +37,8 @@ static void list_item(void *context, const struct item *item)
 {
     struct listing *listing = context;
     struct session *session = listing->call.pending.session;
-    char *out = is_wanted(listing, item) ? output_reserve(&session->output, DUMP_LINE_MAX) : NULL;
+    char *out =
+        is_wanted(listing, item) ? output_reserve(&session->output, DUMP_LINE_MAX) : nullptr;
     if (!out) {
         return;
     }
@@ -247,7 +248,7 @@ const struct subject listing_subject = {
             {"lru_crawler metadump", list_metadump},
             {"lru_crawler mgdump", list_mgdump},
             {"lru_crawler crawl", list_crawl},
-            {NULL, NULL},
+            {nullptr, nullptr},
         },
-    .reports = (const struct call_row[]){{"cachedump", list_cachedump}, {NULL, NULL}},
+    .reports = (const struct call_row[]){{"cachedump", list_cachedump}, {nullptr, nullptr}},
 };

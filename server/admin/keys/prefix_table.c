@@ -12,7 +12,7 @@ bool prefix_of(struct span key, char delimiter, struct span *prefix)
 {
     const char *end = memchr(key.bytes, delimiter, key.len);
     *prefix = (struct span){key.bytes, end ? end - key.bytes : 0};
-    return end != NULL;
+    return end != nullptr;
 }
 
 static struct prefix_row *fill_slot(struct prefix_table *table, struct prefix_row **slot,
@@ -20,7 +20,7 @@ static struct prefix_row *fill_slot(struct prefix_table *table, struct prefix_ro
 {
     struct prefix_row *row = malloc(sizeof *row + name.len);
     if (!row) {
-        return NULL;
+        return nullptr;
     }
     *row = (struct prefix_row){.hash = hash, .len = name.len};
     memcpy(row->name, name.bytes, name.len);
@@ -53,7 +53,7 @@ struct prefix_row *prefix_table_row(struct prefix_table *table, const struct cac
             lightest = slot;
         }
     }
-    return displaced ? fill_slot(table, lightest, hash, name, displaced) : NULL;
+    return displaced ? fill_slot(table, lightest, hash, name, displaced) : nullptr;
 }
 
 static int heavier_first(const void *left, const void *right)
@@ -69,7 +69,7 @@ unsigned prefix_table_sort(struct prefix_table *table)
     for (unsigned i = 0; i < PREFIX_SLOTS; i++) {
         struct prefix_row *row = table->slots[i];
         if (row) {
-            table->slots[i] = NULL;
+            table->slots[i] = nullptr;
             table->slots[count++] = row;
         }
     }
@@ -82,5 +82,5 @@ void prefix_table_clear(struct prefix_table *table)
     for (unsigned i = 0; i < PREFIX_SLOTS; i++) {
         free(table->slots[i]);
     }
-    *table = (struct prefix_table){0};
+    *table = (struct prefix_table){};
 }

@@ -25,7 +25,7 @@ struct prefix_table {
 bool prefix_of(struct span key, char delimiter, struct span *prefix);
 
 /*
- * Finds or adds a row; NULL if that fails. When there is no room and `displaced` is given, the
+ * Finds or adds a row; nullptr if that fails. When there is no room and `displaced` is given, the
  * lightest row nearby makes way and its counts are added there.
  */
 struct prefix_row *prefix_table_row(struct prefix_table *table, const struct cache_thread *hasher,

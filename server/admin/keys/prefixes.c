@@ -21,7 +21,7 @@ enum column {
     TTL_NONE,
     COLUMN_COUNT,
 };
-_Static_assert((int)COLUMN_COUNT <= (int)PREFIX_COUNTS, "a row holds every column");
+static_assert((int)COLUMN_COUNT <= (int)PREFIX_COUNTS, "a row holds every column");
 
 struct census {
     struct pending_call call;
@@ -119,8 +119,8 @@ static enum pending_state reply(struct pending *pending, struct session *session
             prefix_counts_add(census->other, row->counts);
         }
     }
-    show(census, session, "other_prefixes", NULL, census->other);
-    show(census, session, "no_prefix", NULL, census->unprefixed);
+    show(census, session, "other_prefixes", nullptr, census->other);
+    show(census, session, "no_prefix", nullptr, census->unprefixed);
     session_answer(session, &census->call.request, OUTCOME_OK);
     return PENDING_DONE;
 }
@@ -141,5 +141,5 @@ static struct verdict take_census(const struct call *call)
 }
 
 const struct subject prefixes_subject = {
-    .reports = (const struct call_row[]){{"prefixes", take_census}, {NULL, NULL}},
+    .reports = (const struct call_row[]){{"prefixes", take_census}, {nullptr, nullptr}},
 };

@@ -43,8 +43,8 @@ struct http_server {
 static bool load_library(struct http_server *http)
 {
     void *library = dlopen(LIBRARY_NAME, RTLD_NOW);
-    bool loaded = library != NULL;
-#define X(function) loaded = loaded && (http->function = dlsym(library, #function)) != NULL;
+    bool loaded = library != nullptr;
+#define X(function) loaded = loaded && (http->function = dlsym(library, #function)) != nullptr;
     LIBRARY_FUNCTIONS(X)
 #undef X
     if (!loaded) {
@@ -53,13 +53,13 @@ static bool load_library(struct http_server *http)
     return loaded;
 }
 
-/* Takes `body`, which came from malloc() or is NULL. Answering MHD_NO closes the connection. */
+/* Takes `body`, which came from malloc() or is nullptr. Answering MHD_NO closes the connection. */
 static enum MHD_Result respond(const struct http_server *http, struct MHD_Connection *connection,
                                unsigned status, char *body)
 {
     struct MHD_Response *response =
         body ? http->MHD_create_response_from_buffer(strlen(body), body, MHD_RESPMEM_MUST_FREE)
-             : NULL;
+             : nullptr;
     if (!response) {
         free(body);
         return MHD_NO;
@@ -93,10 +93,11 @@ static enum MHD_Result respond_with_state(struct http_server *http,
  * So scrapers do not sit on the few connections that there are.
  */
 static enum MHD_Result serve(void *context, struct MHD_Connection *connection, const char *path,
-                             const char *method, const char *version, const char *upload,
-                             size_t *upload_len, void **request_state)
+                             const char *method, [[maybe_unused]] const char *version,
+                             [[maybe_unused]] const char *upload,
+                             [[maybe_unused]] size_t *upload_len,
+                             [[maybe_unused]] void **request_state)
 {
-    (void)version, (void)upload, (void)upload_len, (void)request_state;
     struct http_server *http = context;
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0) {
         return respond(http, connection, MHD_HTTP_METHOD_NOT_ALLOWED, strdup("use GET\n"));
@@ -115,7 +116,7 @@ static bool start_daemon(struct http_server *http, const struct listener *listen
     if (fd >= 0) {
         // clang-format off
         http->daemon = http->MHD_start_daemon(
-            MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, serve, http,
+            MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, nullptr, nullptr, serve, http,
             MHD_OPTION_LISTEN_SOCKET, fd,
             MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,
             MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY,
@@ -126,21 +127,21 @@ static bool start_daemon(struct http_server *http, const struct listener *listen
     if (!http->daemon) {
         log_error("cannot serve metrics on %s: %m", listener->name);
     }
-    return http->daemon != NULL;
+    return http->daemon != nullptr;
 }
 
 struct http_server *http_start(struct admin *admin, const struct listener *listener)
 {
     const struct service_times *times = admin_register(admin, &metrics_subject);
-    struct http_server *http = times ? malloc(sizeof *http) : NULL;
+    struct http_server *http = times ? malloc(sizeof *http) : nullptr;
     if (!http) {
         log_error("cannot serve metrics: %m");
-        return NULL;
+        return nullptr;
     }
     *http = (struct http_server){.times = times, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (!load_library(http) || !start_daemon(http, listener)) {
         free(http);
-        return NULL;
+        return nullptr;
     }
     return http;
 }

@@ -15,7 +15,7 @@ enum {
 };
 
 struct service_times {
-    _Alignas(CACHE_LINE) counter sum_ns;
+    alignas(CACHE_LINE) counter sum_ns;
     counter buckets[SERVICE_TIME_BUCKETS];
 };
 
@@ -138,11 +138,11 @@ static void write_optional(void *out, const char *name, uint64_t value)
 char *metrics_render(const struct service_times *times)
 {
     const struct admin *admin = admin_of(times);
-    char *text = NULL;
+    char *text = nullptr;
     size_t len;
     FILE *out = open_memstream(&text, &len);
     if (!out) {
-        return NULL;
+        return nullptr;
     }
     struct figures figures;
     figures_take(&figures, admin);
@@ -157,7 +157,7 @@ char *metrics_render(const struct service_times *times)
     bool failed = ferror(out);
     if (fclose(out) != 0 || failed) {
         free(text);
-        return NULL;
+        return nullptr;
     }
     return text;
 }

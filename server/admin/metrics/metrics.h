@@ -8,5 +8,6 @@ extern const struct subject metrics_subject;
 
 struct service_times;
 
-/* Any thread, given that subject's state. The caller frees the text. NULL if there is no memory. */
+/* Any thread, given that subject's state. The caller frees the text. nullptr if there is no memory.
+ */
 char *metrics_render(const struct service_times *times);

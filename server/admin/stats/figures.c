@@ -73,7 +73,7 @@ static void evaluate_class(uint64_t *out, const struct class_counters *counts,
 
 void figures_take(struct figures *figures, const struct admin *admin)
 {
-    struct sums sums = {0};
+    struct sums sums = {};
     for (unsigned i = 0; i < admin->commons.config->threads; i++) {
         add_worker(&sums, &admin->acceptor->streams[i]);
     }

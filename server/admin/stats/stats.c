@@ -164,16 +164,15 @@ static struct verdict reset(const struct call *call)
     return accepted("RESET");
 }
 
-static void start(void *baseline, struct admin *admin)
+static void start(void *baseline, [[maybe_unused]] struct admin *admin)
 {
-    (void)admin;
-    pthread_mutex_init(&((struct baseline *)baseline)->lock, NULL);
+    pthread_mutex_init(&((struct baseline *)baseline)->lock, nullptr);
 }
 
 static const struct call_row reports[] = {
     {"", show_general},    {"items", show_items},       {"slabs", show_slabs},
     {"sizes", show_sizes}, {"settings", show_settings}, {"reset", reset},
-    {NULL, NULL},
+    {nullptr, nullptr},
 };
 
 const struct subject stats_subject = {

@@ -145,5 +145,5 @@ static struct verdict call_roll(const struct call *call)
 }
 
 const struct subject conns_subject = {
-    .reports = (const struct call_row[]){{"conns", call_roll}, {NULL, NULL}},
+    .reports = (const struct call_row[]){{"conns", call_roll}, {nullptr, nullptr}},
 };

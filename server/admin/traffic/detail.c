@@ -25,7 +25,7 @@ static void forget(void *state, unsigned worker)
     if (own->table) {
         prefix_table_clear(own->table);
         free(own->table);
-        own->table = NULL;
+        own->table = nullptr;
     }
 }
 
@@ -57,7 +57,8 @@ static void count_request(void *state, const struct session *session,
         own->table = calloc(1, sizeof *own->table);
     }
     struct prefix_row *row =
-        own->table ? prefix_table_row(own->table, worker->context.thread, prefix, NULL) : NULL;
+        own->table ? prefix_table_row(own->table, worker->context.thread, prefix, nullptr)
+                   : nullptr;
     if (row) {
         row->counts[GETS] += command == COMMAND_GET;
         row->counts[HITS] += command == COMMAND_GET && operation->result.outcome == OUTCOME_OK;
@@ -90,7 +91,8 @@ static int visit(struct pending *pending, struct worker *worker)
     for (unsigned i = 0; own && i < PREFIX_SLOTS; i++) {
         const struct prefix_row *row = own->slots[i];
         struct prefix_row *sum =
-            row ? prefix_table_row(sums, worker->context.thread, prefix_name(row), NULL) : NULL;
+            row ? prefix_table_row(sums, worker->context.thread, prefix_name(row), nullptr)
+                : nullptr;
         if (sum) {
             prefix_counts_add(sum->counts, row->counts);
         }
@@ -181,7 +183,7 @@ static void start(void *state, struct admin *admin)
 }
 
 const struct subject detail_subject = {
-    .reports = (const struct call_row[]){{"detail", serve}, {NULL, NULL}},
+    .reports = (const struct call_row[]){{"detail", serve}, {nullptr, nullptr}},
     .observer.request = count_request,
     .size_per_worker = sizeof(struct own_counts),
     .start = start,

@@ -39,7 +39,7 @@ void hot_table_fade(struct hot_table *table, float factor)
         entry->load = hot_load_scaled(entry->load, factor);
         if (entry->load.of[HOT_REQUESTS] < faded_requests) {
             table->weights[i] = 0;
-            entry->load = (struct hot_load){0};
+            entry->load = (struct hot_load){};
             entry->key_len = 0;
         }
     }

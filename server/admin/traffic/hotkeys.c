@@ -33,7 +33,7 @@ static uint32_t value_bytes(const struct operation *operation)
     return operation->result.value ? operation->result.value_len : 0;
 }
 
-/* The state is a pointer for each worker, which is NULL until its first sample. */
+/* The state is a pointer for each worker, which is nullptr until its first sample. */
 static struct hot_keys **keys_of(void *state, unsigned worker)
 {
     return (struct hot_keys **)state + worker;
@@ -131,7 +131,7 @@ static void forget(struct survey *survey, uint64_t hash)
         struct hot_table *table = &survey->rates[measure];
         for (unsigned i = 0; i < HOT_ENTRIES; i++) {
             if (table->hashes[i] == hash) {
-                table->entries[i].load = (struct hot_load){0};
+                table->entries[i].load = (struct hot_load){};
             }
         }
     }
@@ -197,7 +197,7 @@ static void stop(void *state, unsigned worker)
 }
 
 const struct subject hotkeys_subject = {
-    .reports = (const struct call_row[]){{"hotkeys", take_survey}, {NULL, NULL}},
+    .reports = (const struct call_row[]){{"hotkeys", take_survey}, {nullptr, nullptr}},
     .observer = {.sample = note_sample, .tick = fade},
     .size_per_worker = sizeof(struct hot_keys *),
     .stop = stop,

@@ -77,7 +77,7 @@ void watch_publish(struct watch_hub *hub, enum watch_topic topic, const char *fo
     va_end(arguments);
 
     struct timeval now;
-    gettimeofday(&now, NULL);
+    gettimeofday(&now, nullptr);
     char line[WATCH_LINE_MAX];
     char *serial = line + sprintf(line, "ts=%ld.%06ld gid=", (long)now.tv_sec, (long)now.tv_usec);
 
@@ -228,7 +228,7 @@ static void start(void *state, struct admin *admin)
 }
 
 const struct subject watch_subject = {
-    .commands = (const struct call_row[]){{"watch", watch_start}, {NULL, NULL}},
+    .commands = (const struct call_row[]){{"watch", watch_start}, {nullptr, nullptr}},
     .observer = {.request = publish_request,
                  .eviction = publish_eviction,
                  .connection = publish_connection},

@@ -36,8 +36,8 @@ static inline bool watch_wants(const struct watch_hub *hub, unsigned topics)
 }
 
 /* Adds the time, a serial number and the newline. */
-__attribute__((format(printf, 3, 4))) void
-watch_publish(struct watch_hub *hub, enum watch_topic topic, const char *format, ...);
+[[gnu::format(printf, 3, 4)]] void watch_publish(struct watch_hub *hub, enum watch_topic topic,
+                                                 const char *format, ...);
 
 /* The hub's observer, which turns events into lines in memcached's formats. */
 void publish_request(void *hub, const struct session *session, const struct operation *operation);

@@ -81,7 +81,8 @@ int announce_pid(const char *path, struct identity user)
     struct identity starter = identity_use_for_files(user);
     int fd = publish(path, text);
     identity_use_for_files(starter);
-    if (fd < 0 && (fd = publish(path, text)) < 0) {
+    fd = fd < 0 ? publish(path, text) : fd;
+    if (fd < 0) {
         warn_unwritten(path);
     }
     return fd;

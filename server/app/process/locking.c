@@ -13,7 +13,7 @@
 static size_t lock_usable_mappings(void)
 {
     size_t total = 0;
-    char *line = NULL;
+    char *line = nullptr;
     size_t line_size = 0;
     FILE *maps = fopen("/proc/self/maps", "re");
     while (maps && getline(&line, &line_size, maps) > 0) {
@@ -42,7 +42,7 @@ void lock_memory(size_t memory_limit)
     /* Not MCL_FUTURE, under which reaching the limit would make allocations fail. */
     cache_lock_commits();
     size_t needed = lock_usable_mappings() + memory_limit;
-    struct rlimit limit = {0};
+    struct rlimit limit = {};
     getrlimit(RLIMIT_MEMLOCK, &limit);
     if (limit.rlim_cur < needed) {
         log_warning("-k: cannot lock all memory; raise ulimit -l to %zu KiB", needed >> 10);

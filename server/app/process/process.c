@@ -35,7 +35,7 @@ static int pid_file = -1;
 /* Raises a limit to `wanted`, or as near as allowed, and returns the limit then in force. */
 static rlim_t raise_limit(int resource, rlim_t wanted)
 {
-    struct rlimit limit = {0};
+    struct rlimit limit = {};
     getrlimit(resource, &limit);
     if (limit.rlim_cur >= wanted) {
         return limit.rlim_cur;
@@ -84,7 +84,7 @@ static void fill_standard_descriptors(void)
     }
 }
 
-static _Noreturn void wait_for_child(pid_t child, int pipe_end)
+[[noreturn]] static void wait_for_child(pid_t child, int pipe_end)
 {
     char ready;
     int status;
@@ -172,13 +172,13 @@ static uint32_t capabilities_needed(const struct config *config, const struct li
 static bool keep_only(uint32_t wanted)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};
     if (syscall(SYS_capget, &header, sets) != 0) {
         return false;
     }
     uint32_t kept = sets[0].permitted & wanted;
     sets[0] = (struct __user_cap_data_struct){.effective = kept, .permitted = kept};
-    sets[1] = (struct __user_cap_data_struct){0};
+    sets[1] = (struct __user_cap_data_struct){};
     return syscall(SYS_capset, &header, sets) == 0;
 }
 

@@ -15,15 +15,15 @@ enum {
     CAPACITY_MAX = 32 * 1024,
 };
 
-_Static_assert((int)QUEUE_BATCH_MAX <= DATAGRAMS_MAX, "a batch fits");
-_Static_assert((int)UDP_REPLY_DATAGRAM_MAX <= QUEUE_PAYLOAD_MAX, "a datagram fits");
+static_assert((int)QUEUE_BATCH_MAX <= DATAGRAMS_MAX, "a batch fits");
+static_assert((int)UDP_REPLY_DATAGRAM_MAX <= QUEUE_PAYLOAD_MAX, "a datagram fits");
 
 /* A queue, and where its frames go. */
 struct inlet {
-    _Alignas(CACHE_LINE) struct queue_counters counters; /* any thread may read these */
+    alignas(CACHE_LINE) struct queue_counters counters; /* any thread may read these */
     struct queue *queue;
-    struct lane lane;    /* its service is NULL without UDP */
-    struct flows *flows; /* NULL without TCP */
+    struct lane lane;    /* its service is nullptr without UDP */
+    struct flows *flows; /* nullptr without TCP */
     struct loop *loop;
     struct event_source source;
     bool backed_up; /* the device has yet to take some frames */
@@ -39,7 +39,7 @@ struct bypass {
     const struct config *config;
     struct interface interface;
     struct program *program;
-    struct flows *flows; /* by worker; NULL without --xdp-tcp */
+    struct flows *flows; /* by worker; nullptr without --xdp-tcp */
     unsigned flows_count;
     unsigned inlet_count;
     struct inlet inlets[];
@@ -83,8 +83,10 @@ static void serve_frames(struct inlet *inlet, const struct span *frames, unsigne
         enum frame_verdict verdict = frame_parse(frames[i], packet);
         if (verdict == FRAME_VALID && packet->protocol == IPPROTO_TCP) {
             packet_count++;
-        } else if (verdict == FRAME_VALID &&
-                   (verdict = frame_parse_udp(packet, &datagram->bytes)) == FRAME_VALID) {
+            continue;
+        }
+        verdict = verdict == FRAME_VALID ? frame_parse_udp(packet, &datagram->bytes) : verdict;
+        if (verdict == FRAME_VALID) {
             datagram->route.frame = packet->route;
             datagram_count++;
         } else {
@@ -163,9 +165,8 @@ static void send_frames(struct job *job)
 }
 
 /* Its turn will end too, which is all that is wanted. */
-static void cause_turn(struct job *job)
+static void cause_turn([[maybe_unused]] struct job *job)
 {
-    (void)job;
 }
 
 static bool start_inlet(struct inlet *inlet, struct loop *loop)
@@ -213,14 +214,14 @@ void bypass_stop(struct bypass *bypass, unsigned worker)
 static void *allocate_lines(size_t size)
 {
     void *memory = aligned_alloc(CACHE_LINE, size);
-    return memory ? memset(memory, 0, size) : NULL;
+    return memory ? memset(memory, 0, size) : nullptr;
 }
 
 static bool open_flows(struct bypass *bypass)
 {
     const struct config *config = bypass->config;
     bypass->flows = allocate_lines(config->threads * sizeof *bypass->flows);
-    bool opened = bypass->flows != NULL;
+    bool opened = bypass->flows != nullptr;
     while (opened && bypass->flows_count < config->threads) {
         struct flows *flows = &bypass->flows[bypass->flows_count];
         flows->config = config;
@@ -265,7 +266,7 @@ static bool open_inlet(struct bypass *bypass, struct udp *udp)
     inlet->source = (struct event_source){.fd = queue_socket(inlet->queue), .ready = hear_queue};
     inlet->spin_ns = (uint64_t)bypass->config->busy_poll_usec * NS_PER_US;
     job_init(&inlet->after_events, spin);
-    inlet->flows = bypass->flows ? &bypass->flows[worker] : NULL;
+    inlet->flows = bypass->flows ? &bypass->flows[worker] : nullptr;
     inlet->lane = (struct lane){
         .type = &lane_type, .id = inlet->source.fd, .protocol = bypass->interface.protocol};
     job_init(&inlet->end_of_turn, send_frames);
@@ -290,13 +291,13 @@ struct bypass *bypass_open(const struct config *config, const struct listeners *
 {
     struct interface interface;
     if (!interface_inspect(&interface, config, listeners)) {
-        return NULL;
+        return nullptr;
     }
     struct bypass *bypass =
         allocate_lines(sizeof *bypass + interface.queue_count * sizeof *bypass->inlets);
     if (!bypass) {
         log_error("--xdp=%s: cannot start: %m", interface.name);
-        return NULL;
+        return nullptr;
     }
     bypass->config = config;
     bypass->interface = interface;
@@ -308,7 +309,7 @@ struct bypass *bypass_open(const struct config *config, const struct listeners *
     }
     if (!opened) {
         bypass_close(bypass);
-        return NULL;
+        return nullptr;
     }
     log_info("serving %s on %s through AF_XDP, past the firewall (queues: %u, zero-copy: %u)",
              !config->xdp_tcp ? "UDP"
@@ -341,8 +342,8 @@ typedef void stat_visitor(void *argument, const char *name, uint64_t value);
 static void each_tcp_stat(const struct bypass *bypass, const struct streams *streams,
                           stat_visitor *visit, void *argument)
 {
-    struct flow_counters flows = {0};
-    struct stream_counters requests = {0};
+    struct flow_counters flows = {};
+    struct stream_counters requests = {};
     for (unsigned i = 0; i < bypass->flows_count; i++) {
         COUNTERS_ADD(flows, bypass->flows[i].counters);
         COUNTERS_ADD(requests, streams[i].counters);
@@ -364,7 +365,7 @@ static void each_tcp_stat(const struct bypass *bypass, const struct streams *str
 void bypass_each_stat(const struct bypass *bypass, const struct streams *streams,
                       stat_visitor *visit, void *argument)
 {
-    struct queue_counters sums = {0};
+    struct queue_counters sums = {};
     uint64_t dropped = 0;
     for (unsigned i = 0; i < bypass->inlet_count; i++) {
         COUNTERS_ADD(sums, bypass->inlets[i].counters);

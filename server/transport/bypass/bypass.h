@@ -4,10 +4,10 @@
 #include "server/transport/socket/socket.h"
 #include "server/transport/udp/udp.h"
 
-/* For the main thread, while it is still privileged. `udp` may be NULL. Logs why it fails. */
+/* For the main thread, while it is still privileged. `udp` may be nullptr. Logs why it fails. */
 struct bypass *bypass_open(const struct config *config, const struct listeners *listeners,
                            struct udp *udp);
-/* After `udp` is closed. Takes NULL too. */
+/* After `udp` is closed. Takes nullptr too. */
 void bypass_close(struct bypass *bypass);
 
 /* For each worker's thread, while its loop runs. Stop it even if this fails, which sets errno. */

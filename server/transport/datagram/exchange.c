@@ -11,7 +11,7 @@ enum {
     STEPS_PER_TURN = 128,
 };
 
-_Static_assert(REPLY_BYTES_MAX / UDP_REPLY_PAYLOAD_MAX < UINT16_MAX, "the total has 16 bits");
+static_assert(REPLY_BYTES_MAX / UDP_REPLY_PAYLOAD_MAX < UINT16_MAX, "the total has 16 bits");
 
 void exchange_begin(struct exchange *exchange, struct lane *lane, const union route *route,
                     uint16_t request_id, struct span payload)

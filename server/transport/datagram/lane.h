@@ -31,14 +31,15 @@ struct lane {
 };
 
 struct lane_type {
-    /* Room for one datagram of up to UDP_REPLY_DATAGRAM_MAX bytes, or NULL until more are sent. */
+    /* Room for one datagram of up to UDP_REPLY_DATAGRAM_MAX bytes, or nullptr until more are sent.
+     */
     char *(*reserve)(struct lane *lane);
     /* Queues what was written there. */
     void (*commit)(struct lane *lane, const union route *route, size_t len);
     /* Hands the queue to the kernel. False if some of it must be offered again. */
     bool (*flush)(struct lane *lane);
 
-    /* These two are NULL for a lane that something else feeds and owns. */
+    /* These two are nullptr for a lane that something else feeds and owns. */
     bool (*start)(struct lane *lane, struct loop *loop);
     void (*close)(struct lane *lane);
 };

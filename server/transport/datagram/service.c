@@ -125,7 +125,7 @@ static struct exchange *create_exchange(void)
 {
     struct exchange *exchange = fallible_malloc(sizeof *exchange);
     if (exchange) {
-        *exchange = (struct exchange){0};
+        *exchange = (struct exchange){};
         job_init(&exchange->driver, resume);
         list_init(&exchange->in_service);
     }
@@ -151,7 +151,7 @@ static void answer(struct lane *lane, const union route *route, struct span data
     }
     exchange_begin(exchange, lane, route, request_id, payload);
     enum exchange_state state = exchange_advance(exchange);
-    service->spare = state == EXCHANGE_DONE ? exchange : NULL;
+    service->spare = state == EXCHANGE_DONE ? exchange : nullptr;
     if (state == EXCHANGE_DONE) {
         job_cancel(&exchange->driver); /* a pending request may have woken it on the way */
     } else {
@@ -187,7 +187,7 @@ void service_answer(struct lane *lane, const struct datagram *datagrams, unsigne
 
 void service_init(struct datagram_service *service)
 {
-    *service = (struct datagram_service){0};
+    *service = (struct datagram_service){};
     job_init(&service->retry, retry_lanes);
     list_init(&service->parked);
     list_init(&service->blocked);
@@ -220,5 +220,5 @@ void service_stop(struct datagram_service *service)
         release(service, exchange);
     }
     free(service->spare);
-    service->spare = NULL;
+    service->spare = nullptr;
 }

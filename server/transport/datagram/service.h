@@ -27,7 +27,7 @@ struct datagram_counters {
 
 struct datagram_service {
     /* Other threads read these. */
-    _Alignas(CACHE_LINE) struct datagram_counters counters;
+    alignas(CACHE_LINE) struct datagram_counters counters;
 
     struct worker *worker;
     struct lane *lanes;

@@ -5,8 +5,8 @@
 #include "server/base/log.h"
 #include "server/transport/flow/flow.h"
 
-_Static_assert((int)TCP_HEADERS_MAX <= QUEUE_HEADROOM, "the headers fit");
-_Static_assert((int)RULES_FRAME_MAX <= QUEUE_PAYLOAD_MAX, "a segment fits");
+static_assert((int)TCP_HEADERS_MAX <= QUEUE_HEADROOM, "the headers fit");
+static_assert((int)RULES_FRAME_MAX <= QUEUE_PAYLOAD_MAX, "a segment fits");
 
 static struct flow *flow_of(const struct connection *connection)
 {
@@ -41,7 +41,7 @@ static void commit(struct flow *flow, struct span data)
 /* For data that has had no reply to carry its acknowledgement. */
 static void acknowledge(struct flow *flow)
 {
-    char *room = flow->owes_ack ? queue_reserve(flow->queue) : NULL;
+    char *room = flow->owes_ack ? queue_reserve(flow->queue) : nullptr;
     if (room) {
         commit(flow, (struct span){room, 0});
     }
@@ -299,9 +299,9 @@ static void update(struct connection *connection)
     }
 }
 
-static void input_served(struct connection *connection, struct span input)
+static void input_served([[maybe_unused]] struct connection *connection,
+                         [[maybe_unused]] struct span input)
 {
-    (void)connection, (void)input;
 }
 
 /* What does not fit goes to the socket, whose buffer is empty. */
@@ -316,10 +316,9 @@ static int unacknowledged(const struct connection *connection)
     return (int)tcp_in_flight(&flow_of(connection)->frozen.tcp);
 }
 
-static struct unread_input unread(const struct connection *connection)
+static struct unread_input unread([[maybe_unused]] const struct connection *connection)
 {
-    (void)connection;
-    return (struct unread_input){0};
+    return (struct unread_input){};
 }
 
 static void let_pile_up(struct connection *connection, size_t len)

@@ -16,7 +16,7 @@ struct flow {
 
     /* While it is taken. */
     bool owes_ack;
-    struct queue *queue;         /* NULL while it is only offered */
+    struct queue *queue;         /* nullptr while it is only offered */
     struct frozen_socket frozen; /* its timestamp is as of `taken_ms` */
     struct frame_route route;
     struct backlog in_flight;
@@ -40,7 +40,7 @@ static inline struct connection *flow_connection(const struct flow *flow)
 
 /* ---- flows.c: the table ---- */
 
-/* Diverts the connection's segments. NULL if it cannot. */
+/* Diverts the connection's segments. nullptr if it cannot. */
 struct flow *flow_create(struct flows *flows, struct socket_connection *socket,
                          const struct socket_addresses *addresses);
 /* For one that is not taken. Its segments go to the kernel again. */

@@ -68,10 +68,10 @@ struct flow *flow_create(struct flows *flows, struct socket_connection *socket,
     struct worker *worker = flows->streams->worker;
     struct flow_key key = flow_key_of(addresses);
     struct flow *flow =
-        budget_covers(&worker->budget, sizeof *flow) ? fallible_malloc(sizeof *flow) : NULL;
+        budget_covers(&worker->budget, sizeof *flow) ? fallible_malloc(sizeof *flow) : nullptr;
     if (!flow || !program_divert(flows->program, &key, flows->index)) {
         free(flow);
-        return NULL;
+        return nullptr;
     }
     struct flow **bucket = bucket_of(flows, &key);
     *flow = (struct flow){
@@ -97,7 +97,7 @@ void flow_destroy(struct flow *flow)
     *find(bucket_of(flows, &flow->key), &flow->key) = flow->next_in_bucket;
     list_remove(&flow->in_flows);
     flows->count--;
-    flow->socket->loan.flow = NULL;
+    flow->socket->loan.flow = nullptr;
     flows->streams->worker->budget.fixed -= sizeof *flow;
     free(flow);
 }
@@ -300,6 +300,6 @@ void flows_stop(struct flows *flows)
     if (flows->sockets) {
         flows->streams->worker->budget.fixed -= (flows->bucket_mask + 1) * sizeof(void *);
         job_cancel(&flows->each_tick);
-        flows->sockets = NULL;
+        flows->sockets = nullptr;
     }
 }

@@ -47,7 +47,7 @@ struct flow_counters {
 };
 
 struct flows {
-    _Alignas(CACHE_LINE) struct flow_counters counters; /* any thread may read these */
+    alignas(CACHE_LINE) struct flow_counters counters; /* any thread may read these */
 
     /* Fill these in before flows_open(). */
     const struct config *config;
@@ -58,7 +58,7 @@ struct flows {
 
     struct kernel_link kernel;
     struct streams *streams;
-    struct socket_carrier *sockets; /* NULL while it is stopped */
+    struct socket_carrier *sockets; /* nullptr while it is stopped */
     struct borrower borrower;
     struct carrier carrier;
 

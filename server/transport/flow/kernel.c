@@ -87,7 +87,7 @@ bool kernel_relax_firewall(const struct kernel_link *link, const struct frame_ro
     if (access("/proc/sys/net/netfilter/nf_conntrack_count", F_OK) != 0 && errno == ENOENT) {
         return true;
     }
-    _Alignas(struct nlmsghdr) char buffer[MESSAGE_MAX] = {0};
+    alignas(struct nlmsghdr) char buffer[MESSAGE_MAX] = {};
     struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
     message->nlmsg_type = NFNL_SUBSYS_CTNETLINK << 8 | IPCTNL_MSG_CT_NEW;
     message->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK;
@@ -101,5 +101,5 @@ bool kernel_relax_firewall(const struct kernel_link *link, const struct frame_ro
         link->firewall ? mnl_socket_sendto(link->firewall, message, message->nlmsg_len) : -1;
     len = len < 0 ? len : mnl_socket_recvfrom(link->firewall, buffer, sizeof buffer);
     return len > 0 &&
-           (mnl_cb_run(buffer, len, 0, 0, NULL, NULL) != MNL_CB_ERROR || errno == ENOENT);
+           (mnl_cb_run(buffer, len, 0, 0, nullptr, nullptr) != MNL_CB_ERROR || errno == ENOENT);
 }

@@ -6,7 +6,7 @@
 /* One worker's. */
 struct kernel_link {
     int injectors[2];            /* for IPv4 and IPv6 */
-    struct mnl_socket *firewall; /* NULL if the kernel tracks no connections */
+    struct mnl_socket *firewall; /* nullptr if the kernel tracks no connections */
 };
 
 /* For the main thread, while it is still privileged. Sets errno on failure; close it either way. */

@@ -47,7 +47,7 @@ static bool is_endpoint(const struct rules *rules, const struct flow_key *key)
 /* A link-local packet cannot be injected, and one from this machine crosses no interface. */
 static bool find_addresses(const struct flows *flows, int fd, struct socket_addresses *addresses)
 {
-    *addresses = (struct socket_addresses){0};
+    *addresses = (struct socket_addresses){};
     if (getpeername(fd, &addresses->client.any, &(socklen_t){sizeof addresses->client}) != 0 ||
         getsockname(fd, &addresses->server.any, &(socklen_t){sizeof addresses->server}) != 0) {
         return false;
@@ -147,13 +147,13 @@ static void depart(struct job *job)
     struct flows *from = container_of(socket->carrier->borrower, struct flows, borrower);
     struct worker *worker = from->streams->worker;
     if (!connection_may_move(&socket->connection)) {
-        socket->loan.move = NULL;
+        socket->loan.move = nullptr;
         socket_reclaim(socket);
         free(move);
     } else if (!socket_lend(socket)) {
         loop_retry(&worker->loop, job);
     } else {
-        socket->loan.move = NULL;
+        socket->loan.move = nullptr;
         counter_add(&from->counters.moves, 1);
         connection_depart(&socket->connection, move->to->streams);
         job->run = arrive;
@@ -165,7 +165,7 @@ void offer_move(struct flow *flow, struct flows *to)
 {
     struct socket_connection *socket = flow->socket;
     struct move *move =
-        connection_may_move(&socket->connection) ? fallible_malloc(sizeof *move) : NULL;
+        connection_may_move(&socket->connection) ? fallible_malloc(sizeof *move) : nullptr;
     struct loop *loop = &flow->flows->streams->worker->loop;
     offer_end(flow);
     if (move) {

@@ -78,7 +78,7 @@ static bool read_sequence(int fd, int queue, uint32_t *sequence)
 
 static uint32_t memory_figure(int fd, unsigned which)
 {
-    uint32_t memory[SK_MEMINFO_VARS] = {0};
+    uint32_t memory[SK_MEMINFO_VARS] = {};
     getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof memory});
     return memory[which];
 }

@@ -112,7 +112,7 @@ static bool accept_waiting(struct acceptor *acceptor, const struct listener *lis
         return false;
     }
     for (unsigned i = 0; i < ACCEPTS_PER_POLL; i++) {
-        int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        int fd = accept4(listener->fd, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0) {
             return errno != EMFILE && errno != ENFILE && errno != ENOBUFS && errno != ENOMEM;
         }

@@ -10,7 +10,7 @@
 struct acceptor {
     const struct config *config;
     const struct listeners *listeners;
-    struct tls_context *tls; /* NULL without -Z */
+    struct tls_context *tls; /* nullptr without -Z */
     /* By worker. Each carrier is for that worker's thread alone. */
     struct streams *streams;
     struct socket_carrier *carriers[CONFIG_THREADS_MAX];

@@ -92,9 +92,8 @@ static void update(struct connection *connection)
 }
 
 /* Sends are not batched here, so waiting would gain nothing. */
-static void input_served(struct connection *connection, struct span input)
+static void input_served(struct connection *connection, [[maybe_unused]] struct span input)
 {
-    (void)input;
     connection_flush(connection);
     socket_input_served(container_of(connection, struct socket_connection, connection));
 }
@@ -140,7 +139,7 @@ struct socket_carrier *epoll_carrier_create(struct streams *streams)
 {
     struct epoll_carrier *carrier = calloc(1, sizeof *carrier);
     if (!carrier) {
-        return NULL;
+        return nullptr;
     }
     carrier->sockets = (struct socket_carrier){
         .carrier.type = &type, .adopt = adopt, .attach = attach, .destroy = destroy};

@@ -28,7 +28,7 @@ struct ring_carrier {
     struct list parked;     /* sockets whose receive found no buffer */
     struct list unrationed; /* those whose receive was armed while input was not rationed */
     struct list zero_copy_sends;
-    struct connection *joining; /* NULL, or one whose next buffer may continue `joined` */
+    struct connection *joining; /* nullptr, or one whose next buffer may continue `joined` */
     struct span joined;
     struct job after_events;
     struct job each_second;
@@ -127,12 +127,13 @@ static void select_buffer(struct ring_socket *self, struct io_uring_sqe *sqe)
     int fd = socket_of(connection);
     self->receive_limited = carrier->can_limit_receives && !rationed;
     if (self->receive_limited) {
-        io_uring_prep_recv_multishot(sqe, fd, NULL, 0, 0);
+        io_uring_prep_recv_multishot(sqe, fd, nullptr, 0, 0);
         sqe->file_index = RECEIVE_BURST_MAX; /* later named optlen */
     } else if (rationed || self->overran) {
-        io_uring_prep_recv(sqe, fd, NULL, connection_receive_max(connection, RING_BUFFER_SIZE), 0);
+        io_uring_prep_recv(sqe, fd, nullptr, connection_receive_max(connection, RING_BUFFER_SIZE),
+                           0);
     } else {
-        io_uring_prep_recv_multishot(sqe, fd, NULL, 0, 0);
+        io_uring_prep_recv_multishot(sqe, fd, nullptr, 0, 0);
     }
     if (!rationed) {
         list_append(&carrier->unrationed, &self->in_unrationed);
@@ -164,13 +165,13 @@ static void stop_receive(struct ring_socket *self)
     }
 }
 
-_Static_assert((int)RING_BUFFER_SIZE > LOOKAHEAD_INPUT_MAX, "a full one is served when delivered");
+static_assert((int)RING_BUFFER_SIZE > LOOKAHEAD_INPUT_MAX, "a full one is served when delivered");
 
 static void deliver_joined(struct ring_carrier *carrier)
 {
     if (carrier->joining) {
         connection_received(carrier->joining, carrier->joined);
-        carrier->joining = NULL;
+        carrier->joining = nullptr;
     }
 }
 
@@ -252,7 +253,7 @@ static void complete_send(struct completion *completion, const struct io_uring_c
 static void complete_quiet_send(struct completion *completion, const struct io_uring_cqe *cqe)
 {
     struct ring_socket *self = container_of(completion, struct ring_socket, sent.completion);
-    self->must_wait = cqe != NULL;
+    self->must_wait = cqe != nullptr;
     end_send(self, !cqe ? (int)self->quiet_len : cqe->res == -EAGAIN ? 0 : cqe->res);
 }
 
@@ -283,12 +284,12 @@ static void complete_zero_copy(struct completion *completion, const struct io_ur
     }
 }
 
-/* NULL if the blob, which may be NULL too, is to be copied. */
+/* nullptr if the blob, which may be nullptr too, is to be copied. */
 static struct zero_copy_send *begin_zero_copy(struct ring_socket *self, struct blob *blob)
 {
     struct ring_carrier *carrier = carrier_of(self);
     bool wanted = blob && carrier->sockets.carrier.sends_without_copy && !self->must_copy;
-    struct zero_copy_send *send = wanted ? fallible_malloc(sizeof *send) : NULL;
+    struct zero_copy_send *send = wanted ? fallible_malloc(sizeof *send) : nullptr;
     if (send) {
         *send = (struct zero_copy_send){{complete_zero_copy}, .socket = self, .blob = blob};
         list_init(&send->node);
@@ -311,8 +312,10 @@ static void start_send(struct ring_socket *self)
     struct connection *connection = &self->socket.connection;
     struct ring *ring = carrier_of(self)->ring;
     int fd = socket_of(connection);
-    if (self->sends < SENDS_BEFORE_REGISTERING && ++self->sends == SENDS_BEFORE_REGISTERING) {
-        self->registered = ring_register_file(ring, fd);
+    if (self->sends < SENDS_BEFORE_REGISTERING) {
+        if (++self->sends == SENDS_BEFORE_REGISTERING) {
+            self->registered = ring_register_file(ring, fd);
+        }
     }
     struct blob *blob;
     struct span piece = output_front(connection->wire, &blob);
@@ -473,7 +476,7 @@ struct socket_carrier *ring_carrier_create(struct streams *streams)
 {
     struct ring_carrier *carrier = malloc(sizeof *carrier);
     if (!carrier) {
-        return NULL;
+        return nullptr;
     }
     struct loop *loop = &streams->worker->loop;
     *carrier = (struct ring_carrier){

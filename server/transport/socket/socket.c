@@ -53,7 +53,7 @@ int socket_unacknowledged(const struct connection *connection)
 size_t socket_room(const struct connection *connection)
 {
     int fd = socket_of(connection);
-    uint32_t memory[SK_MEMINFO_VARS] = {0};
+    uint32_t memory[SK_MEMINFO_VARS] = {};
     socklen_t size = sizeof memory;
     getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &size);
     /* TCP counts in the first and UNIX sockets in the second, both with the kernel's overhead. */
@@ -85,12 +85,12 @@ void socket_let_pile_up(struct connection *connection, size_t len)
     int fd = socket_of(connection);
     setsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &(int){(int)MIN(len + len / 4, INT_MAX)}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &(int){1}, sizeof(int));
-    recv(fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT); /* announces the wider window */
+    recv(fd, &(char){}, 1, MSG_PEEK | MSG_DONTWAIT); /* announces the wider window */
 }
 
 bool socket_peer(const struct connection *connection, union peer_address *peer)
 {
-    *peer = (union peer_address){.largest = {0}};
+    *peer = (union peer_address){.largest = {}};
     return connection->listener->transport == TRANSPORT_TCP &&
            getpeername(socket_of(connection), &peer->any, &(socklen_t){sizeof *peer}) == 0;
 }

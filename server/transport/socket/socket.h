@@ -38,10 +38,10 @@ struct socket_carrier {
     bool (*attach)(struct socket_connection *socket);
     /* Once it has no connections, and its loop has stopped. */
     void (*destroy)(struct socket_carrier *carrier);
-    struct borrower *borrower; /* may be NULL */
+    struct borrower *borrower; /* may be nullptr */
 };
 
-/* For a loop that runs on the backend that they name. NULL if there is no memory. */
+/* For a loop that runs on the backend that they name. nullptr if there is no memory. */
 struct socket_carrier *ring_carrier_create(struct streams *streams);
 struct socket_carrier *epoll_carrier_create(struct streams *streams);
 
@@ -55,7 +55,7 @@ static inline int socket_of(const struct connection *connection)
 /* For one that is not sending. False while the kernel may still deliver input: then ask again. */
 bool socket_lend(struct socket_connection *socket);
 void socket_reclaim(struct socket_connection *socket);
-/* For a lent one, after connection_depart(). `carrier` is NULL if its worker has stopped. */
+/* For a lent one, after connection_depart(). `carrier` is nullptr if its worker has stopped. */
 void socket_arrive(struct socket_connection *socket, struct streams *streams,
                    struct socket_carrier *carrier);
 

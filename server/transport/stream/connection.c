@@ -88,7 +88,7 @@ void connection_close(struct connection *connection, enum close_reason reason)
 static void leave_worker(struct connection *connection)
 {
     struct budget *budget = &worker_of(connection)->budget;
-    budget_charge(budget, &connection->held, (struct holding){0});
+    budget_charge(budget, &connection->held, (struct holding){});
     budget->fixed -= IDLE_SIZE;
     job_cancel(&connection->job);
     list_remove(&connection->in_holders);
@@ -163,7 +163,7 @@ static void serve(struct connection *connection, struct span *input)
 static struct backlog take_backlog(struct connection *connection)
 {
     struct backlog backlog = connection->backlog;
-    connection->backlog = (struct backlog){0};
+    connection->backlog = (struct backlog){};
     return backlog;
 }
 
@@ -204,7 +204,7 @@ static bool tend_spool(struct connection *connection)
         return spool_refill(spool, &connection->backlog);
     }
     spool_destroy(spool);
-    connection->spool = NULL;
+    connection->spool = nullptr;
     return true;
 }
 
@@ -381,9 +381,9 @@ struct iovec connection_input_room(const struct connection *connection)
 {
     const struct upload *upload = connection->session.upload;
     bool possible = upload && !connection->cipher && connection->state == SESSION_NEEDS_INPUT;
-    struct iovec room = possible ? upload_room(upload) : (struct iovec){NULL, 0};
+    struct iovec room = possible ? upload_room(upload) : (struct iovec){nullptr, 0};
     size_t worthwhile = connection_receive_max(connection, RECEIVE_IN_PLACE_MIN);
-    return room.iov_len >= worthwhile ? room : (struct iovec){NULL, 0};
+    return room.iov_len >= worthwhile ? room : (struct iovec){nullptr, 0};
 }
 
 /* All that a client sent before it hung up is still served: it may have been quiet writes. */

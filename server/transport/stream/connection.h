@@ -15,10 +15,10 @@ struct connection {
     struct job job; /* does whatever has become possible since it last ran */
     struct streams *streams;
     struct carrier *carrier;
-    struct cipher *cipher; /* NULL for a plain connection */
+    struct cipher *cipher; /* nullptr for a plain connection */
     struct output *wire;   /* what the carrier sends: the session's output, or its ciphertext */
     struct backlog backlog;
-    struct spool *spool; /* NULL unless a long get line goes on after the backlog */
+    struct spool *spool; /* nullptr unless a long get line goes on after the backlog */
     const struct listener *listener;
 
     uint8_t state;     /* enum session_state, as of the last time it was served */
@@ -46,7 +46,7 @@ struct connection {
 struct origin {
     struct streams *streams; /* whose count includes it already */
     const struct listener *listener;
-    struct cipher *cipher; /* NULL, or for the connection to destroy */
+    struct cipher *cipher; /* nullptr, or for the connection to destroy */
     int id;
 };
 

@@ -44,7 +44,7 @@ static bool is_in_the_way(const struct connection *connection, struct pressure p
 {
     const struct session *session = &connection->session;
     const struct holding *held = &connection->held;
-    const struct ticket *ticket = session->upload ? upload_ticket(session->upload) : NULL;
+    const struct ticket *ticket = session->upload ? upload_ticket(session->upload) : nullptr;
     return (pressure.on_buffers && held->input + held->output + held->unfinished > 0) ||
            (pressure.on_values && ticket &&
             (ticket_state(ticket) == TICKET_GRANTED || ticket->part)) ||

@@ -84,7 +84,7 @@ static void give_back(struct spool *spool)
 
 bool spool_append(struct spool *spool, struct span input)
 {
-    const char *newline = spool->has_whole_line ? NULL : memchr(input.bytes, '\n', input.len);
+    const char *newline = spool->has_whole_line ? nullptr : memchr(input.bytes, '\n', input.len);
     if (spool->refused && !spool->has_whole_line) {
         if (!newline) {
             return true;

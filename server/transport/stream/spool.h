@@ -17,7 +17,7 @@ struct spool {
     bool refused; /* so the line's other keys are dropped */
 };
 
-/* NULL if there is no memory. */
+/* nullptr if there is no memory. */
 struct spool *spool_create(struct session *session);
 void spool_destroy(struct spool *spool);
 

@@ -92,8 +92,8 @@ struct connection *streams_walk(struct streams *streams, struct stream_cursor *c
         }
     }
     list_remove(&cursor->in_streams);
-    cursor->next = NULL;
-    return NULL;
+    cursor->next = nullptr;
+    return nullptr;
 }
 
 void streams_remove(struct streams *streams, struct connection *connection)

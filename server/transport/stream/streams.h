@@ -54,7 +54,7 @@ struct streams {
 
     struct stream_counters counters; /* any thread may read these */
     /* Whoever hands it a connection adds one, from any thread. Relaxed. */
-    _Alignas(CACHE_LINE) atomic_uint count;
+    alignas(CACHE_LINE) atomic_uint count;
 };
 
 /* For the main thread, before the worker runs. */
@@ -72,11 +72,11 @@ void streams_serve_inputs(struct streams *streams);
 
 /* A place among the connections, which lasts from turn to turn. Start one zeroed. */
 struct stream_cursor {
-    struct list *next; /* NULL unless a walk is under way */
+    struct list *next; /* nullptr unless a walk is under way */
     struct list in_streams;
 };
 
-/* Returns each open connection in turn. Call it until it returns NULL. */
+/* Returns each open connection in turn. Call it until it returns nullptr. */
 struct connection *streams_walk(struct streams *streams, struct stream_cursor *cursor);
 /* For a connection that is about to leave them. */
 void streams_remove(struct streams *streams, struct connection *connection);

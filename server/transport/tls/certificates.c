@@ -13,18 +13,18 @@ static void format_date(char text[CERTIFICATE_DATE_SIZE], const ASN1_TIME *date)
     }
 }
 
-/* Those that follow the server's own in its file. OpenSSL counts NULL as a stack of -1. */
+/* Those that follow the server's own in its file. OpenSSL counts nullptr as a stack of -1. */
 static STACK_OF(X509) * issuers_of(SSL_CTX *ctx)
 {
-    STACK_OF(X509) *issuers = NULL;
+    STACK_OF(X509) *issuers = nullptr;
     SSL_CTX_get0_chain_certs(ctx, &issuers);
     return issuers;
 }
 
 static uint64_t hash_one(const X509 *certificate)
 {
-    unsigned char digest[EVP_MAX_MD_SIZE] = {0};
-    X509_digest(certificate, EVP_sha256(), digest, NULL);
+    unsigned char digest[EVP_MAX_MD_SIZE] = {};
+    X509_digest(certificate, EVP_sha256(), digest, nullptr);
     uint64_t hash;
     memcpy(&hash, digest, sizeof hash);
     return hash;
@@ -56,7 +56,7 @@ static bool is_current(const X509 *certificate, int position, char fault[CERTIFI
 {
     const ASN1_TIME *start = X509_get0_notBefore(certificate);
     const ASN1_TIME *end = X509_get0_notAfter(certificate);
-    int lateness = X509_cmp_timeframe(NULL, start, end);
+    int lateness = X509_cmp_timeframe(nullptr, start, end);
     if (lateness != 0) {
         char date[CERTIFICATE_DATE_SIZE];
         format_date(date, lateness > 0 ? end : start);

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <openssl/ssl.h>
-#include <stdbool.h>
 
 enum {
     CERTIFICATE_DATE_SIZE = sizeof "2000-01-01 00:00:00 UTC",

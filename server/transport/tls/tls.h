@@ -22,5 +22,5 @@ bool tls_context_reload(struct tls_context *context, char report[TLS_REPORT_SIZE
 void tls_each_stat(const struct tls_context *context,
                    void (*visit)(void *argument, const char *name, uint64_t value), void *argument);
 
-/* One connection's session, for the thread that serves it. NULL if there is no memory. */
+/* One connection's session, for the thread that serves it. nullptr if there is no memory. */
 struct cipher *tls_link_create(struct tls_context *context, enum tls_mode mode);

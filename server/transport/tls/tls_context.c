@@ -59,9 +59,9 @@ static bool refuse(char error[TLS_REPORT_SIZE], const char *what, const char *na
 }
 
 /* OpenSSL would ask on the terminal, which during a reload stops a worker. */
-static int decline_passphrase(char *buffer, int size, int writing, void *asked)
+static int decline_passphrase([[maybe_unused]] char *buffer, [[maybe_unused]] int size,
+                              [[maybe_unused]] int writing, void *asked)
 {
-    (void)buffer, (void)size, (void)writing;
     *(bool *)asked = true;
     return -1;
 }
@@ -77,7 +77,7 @@ static bool load_identity(SSL_CTX *ctx, const struct tls_config *config,
     SSL_CTX_set_default_passwd_cb_userdata(ctx, &encrypted);
     int format = config->key_format == TLS_KEY_DER ? SSL_FILETYPE_ASN1 : SSL_FILETYPE_PEM;
     bool loaded = SSL_CTX_use_PrivateKey_file(ctx, config->key, format);
-    SSL_CTX_set_default_passwd_cb_userdata(ctx, NULL);
+    SSL_CTX_set_default_passwd_cb_userdata(ctx, nullptr);
     if (!loaded) {
         bool unparsed = ERR_GET_REASON(ERR_peek_error()) == ERR_R_UNSUPPORTED;
         const char *cause = take_cause();
@@ -100,18 +100,16 @@ static bool load_authorities(SSL_CTX *ctx, const char *path, char error[TLS_REPO
     return true;
 }
 
-static int count_new_session(SSL *ssl, SSL_SESSION *session)
+static int count_new_session(SSL *ssl, [[maybe_unused]] SSL_SESSION *session)
 {
-    (void)session;
     struct tls_context *context = SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl));
     count(&context->new_sessions);
     return 0; /* no reference was kept */
 }
 
 /* TLS 1.0 and 1.1 sign with SHA-1, which OpenSSL allows only at security level 0. */
-static int allow_old_version(SSL *ssl, int *alert, void *unused)
+static int allow_old_version(SSL *ssl, [[maybe_unused]] int *alert, [[maybe_unused]] void *unused)
 {
-    (void)alert, (void)unused;
     if (SSL_client_hello_get0_legacy_version(ssl) < TLS1_2_VERSION) {
         /* The client's certificate is still held to the usual level. */
         X509_VERIFY_PARAM_set_auth_level(SSL_get0_param(ssl),
@@ -131,7 +129,7 @@ static void set_policy(SSL_CTX *ctx, struct tls_context *context)
     };
     SSL_CTX_set_min_proto_version(ctx, versions[context->config->min_version]);
     if (context->config->min_version < TLS_VERSION_1_2) {
-        SSL_CTX_set_client_hello_cb(ctx, allow_old_version, NULL);
+        SSL_CTX_set_client_hello_cb(ctx, allow_old_version, nullptr);
     }
     SSL_CTX_set_options(ctx, SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_mode(ctx, SSL_MODE_RELEASE_BUFFERS);
@@ -161,7 +159,7 @@ static SSL_CTX *load(struct tls_context *context, char error[TLS_REPORT_SIZE])
         refuse(error, "library", "OpenSSL", take_cause());
     } else if (!configure(fresh, context, error)) {
         SSL_CTX_free(fresh);
-        return NULL;
+        return nullptr;
     }
     ERR_clear_error();
     return fresh;
@@ -207,7 +205,7 @@ struct tls_context *tls_context_create(const struct tls_config *config)
     struct tls_context *context = malloc(sizeof *context);
     if (!context) {
         log_error("cannot set up TLS: %m");
-        return NULL;
+        return nullptr;
     }
     *context = (struct tls_context){
         .config = config,
@@ -215,11 +213,11 @@ struct tls_context *tls_context_create(const struct tls_config *config)
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     char report[TLS_REPORT_SIZE] = "cannot set up TLS: out of memory";
-    SSL_CTX *first = context->bio_method ? load(context, report) : NULL;
+    SSL_CTX *first = context->bio_method ? load(context, report) : nullptr;
     if (!first) {
         log_error("%s", report);
         tls_context_destroy(context);
-        return NULL;
+        return nullptr;
     }
     /* There is no older one to keep, and the clock may not have been set yet. */
     char fault[CERTIFICATE_FAULT_SIZE];
@@ -266,10 +264,10 @@ SSL *tls_context_new_session(struct tls_context *context, enum tls_mode mode)
     SSL *ssl = SSL_new(context->current);
     pthread_mutex_unlock(&context->lock);
     if (!ssl) {
-        return NULL;
+        return nullptr;
     }
     int flags = verify_flags(context->config, mode);
-    SSL_set_verify(ssl, flags, NULL);
+    SSL_set_verify(ssl, flags, nullptr);
     /* Resuming skips the client's certificate, so it must not lead to a stricter listener. */
     SSL_set_session_id_context(ssl, (const unsigned char *)&flags, sizeof flags);
     SSL_set_accept_state(ssl);

@@ -5,7 +5,7 @@
 
 #include "server/transport/tls/tls.h"
 
-/* A server-side session with the newest certificates, or NULL. */
+/* A server-side session with the newest certificates, or nullptr. */
 SSL *tls_context_new_session(struct tls_context *context, enum tls_mode mode);
 
 /* Counts and logs the failure of a session, and empties this thread's queue of OpenSSL errors. */

@@ -18,7 +18,7 @@ enum {
 struct tls_link {
     struct cipher cipher;
     struct tls_context *context;
-    SSL *ssl; /* NULL until the client speaks */
+    SSL *ssl; /* nullptr until the client speaks */
     int64_t size;
     enum tls_mode mode;
     struct span *ciphertext; /* only during decrypt() */
@@ -28,11 +28,10 @@ struct tls_link {
 /* ---- Counting memory ---- */
 
 /* What a call adds to this, it has allocated for its session. */
-static _Thread_local int64_t allocated;
+static thread_local int64_t allocated;
 
-static void counted_free(void *memory, const char *file, int line)
+static void counted_free(void *memory, [[maybe_unused]] const char *file, [[maybe_unused]] int line)
 {
-    (void)file, (void)line;
     allocated -= (int64_t)malloc_usable_size(memory);
     free(memory);
 }
@@ -41,7 +40,7 @@ static void *counted_realloc(void *memory, size_t size, const char *file, int li
 {
     if (size == 0) {
         counted_free(memory, file, line);
-        return NULL;
+        return nullptr;
     }
     int64_t before = (int64_t)malloc_usable_size(memory);
     void *moved = realloc(memory, size);
@@ -51,7 +50,7 @@ static void *counted_realloc(void *memory, size_t size, const char *file, int li
 
 static void *counted_malloc(size_t size, const char *file, int line)
 {
-    return counted_realloc(NULL, size, file, line);
+    return counted_realloc(nullptr, size, file, line);
 }
 
 void tls_link_count_allocations(void)
@@ -85,9 +84,9 @@ static int write_ciphertext(BIO *bio, const char *bytes, size_t len, size_t *wri
     return 1;
 }
 
-static long control(BIO *bio, int command, long number, void *pointer)
+static long control([[maybe_unused]] BIO *bio, int command, [[maybe_unused]] long number,
+                    [[maybe_unused]] void *pointer)
 {
-    (void)bio, (void)number, (void)pointer;
     return command == BIO_CTRL_FLUSH;
 }
 
@@ -177,7 +176,7 @@ static ssize_t decrypt(struct cipher *cipher, struct span *ciphertext,
     }
     link->ciphertext = ciphertext;
     int len = SSL_read(link->ssl, plain, CIPHER_RECORD_MAX);
-    link->ciphertext = NULL;
+    link->ciphertext = nullptr;
     cipher->handshaking = SSL_in_init(link->ssl);
     cipher->unfinished = len <= 0 && is_unfinished(link->ssl);
     count_growth(link, allocated_before);
@@ -258,7 +257,7 @@ struct cipher *tls_link_create(struct tls_context *context, enum tls_mode mode)
                                             destroy};
     struct tls_link *link = fallible_malloc(sizeof *link);
     if (!link) {
-        return NULL;
+        return nullptr;
     }
     *link = (struct tls_link){.cipher.type = &type, .context = context, .mode = mode};
     return &link->cipher;

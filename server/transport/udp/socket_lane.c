@@ -22,7 +22,7 @@ enum {
 struct envelope {
     struct sockaddr_in6 client;
     struct iovec data;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in6_pktinfo))];
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in6_pktinfo))];
 };
 
 /* Only the pages that datagrams reach become resident. */
@@ -91,7 +91,7 @@ static bool flush(struct lane *lane)
 static char *reserve(struct lane *lane)
 {
     struct socket_lane *self = socket_lane_of(lane);
-    return self->queued < SEND_BATCH || flush(lane) ? self->buffers[self->queued] : NULL;
+    return self->queued < SEND_BATCH || flush(lane) ? self->buffers[self->queued] : nullptr;
 }
 
 static void commit(struct lane *lane, const union route *route, size_t len)
@@ -143,7 +143,7 @@ static void receive(struct event_source *source)
     struct socket_lane *self = container_of(source, struct socket_lane, source);
     struct inbox *inbox = self->lane.service->inbox;
     for (unsigned i = 0; i < RECEIVE_BATCHES_PER_TURN; i++) {
-        int count = recvmmsg(source->fd, inbox->messages, RECEIVE_BATCH, 0, NULL);
+        int count = recvmmsg(source->fd, inbox->messages, RECEIVE_BATCH, 0, nullptr);
         if (count <= 0) {
             return;
         }
@@ -161,7 +161,7 @@ static void receive(struct event_source *source)
 static bool start(struct lane *lane, struct loop *loop)
 {
     /* What came while the cache was loading is long given up, and may be out of date. */
-    for (unsigned i = 0; i < DISCARDS_MAX && recv(lane->id, NULL, 0, 0) >= 0; i++) {
+    for (unsigned i = 0; i < DISCARDS_MAX && recv(lane->id, nullptr, 0, 0) >= 0; i++) {
     }
     return loop_add_source(loop, &socket_lane_of(lane)->source);
 }
@@ -220,7 +220,7 @@ bool socket_lane_open(struct datagram_service *service, const struct config *con
     if (!service->inbox) {
         service->inbox = create_inbox();
     }
-    struct socket_lane *self = service->inbox ? malloc(sizeof *self) : NULL;
+    struct socket_lane *self = service->inbox ? malloc(sizeof *self) : nullptr;
     if (!self) {
         return false;
     }

@@ -8,7 +8,7 @@
 static struct udp *create(unsigned count)
 {
     struct udp *udp =
-        aligned_alloc(_Alignof(struct udp), sizeof *udp + count * sizeof *udp->services);
+        aligned_alloc(alignof(struct udp), sizeof *udp + count * sizeof *udp->services);
     if (udp) {
         *udp = (struct udp){.count = count};
         for (unsigned i = 0; i < count; i++) {
@@ -24,7 +24,7 @@ static bool open_listener(struct udp **udp, const struct config *config,
     if (!*udp) {
         *udp = create(config->threads);
     }
-    bool opened = *udp != NULL;
+    bool opened = *udp != nullptr;
     for (unsigned i = 0; opened && i < config->threads; i++) {
         opened = socket_lane_open(&(*udp)->services[i], config, listener, i == 0);
     }
@@ -36,7 +36,7 @@ static bool open_listener(struct udp **udp, const struct config *config,
 
 bool udp_open(struct udp **udp, const struct config *config, const struct listeners *listeners)
 {
-    *udp = NULL;
+    *udp = nullptr;
     bool opened = true;
     for (size_t i = 0; opened && i < listeners->count; i++) {
         const struct listener *listener = &listeners->list[i];

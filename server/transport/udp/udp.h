@@ -10,11 +10,11 @@ struct udp {
 };
 
 /*
- * For the main thread, while it is still privileged. Leaves `*udp` NULL if no listener wants it.
+ * For the main thread, while it is still privileged. Leaves `*udp` nullptr if no listener wants it.
  * Logs the cause of a failure; close it in either case.
  */
 bool udp_open(struct udp **udp, const struct config *config, const struct listeners *listeners);
-/* Takes NULL too. */
+/* Takes nullptr too. */
 void udp_close(struct udp *udp);
 
 /* Any thread. Shows `visit` the UDP rows of `stats`. */

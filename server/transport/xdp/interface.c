@@ -33,8 +33,8 @@ static bool ask_device(int fd, const struct interface *interface, unsigned long 
 /* `fd` is any socket. */
 static bool inspect_device(struct interface *interface, int fd)
 {
-    struct ifreq hardware = {0};
-    struct ifreq size = {0};
+    struct ifreq hardware = {};
+    struct ifreq size = {};
     interface->index = if_nametoindex(interface->name);
     if (interface->index == 0 || !ask_device(fd, interface, SIOCGIFHWADDR, &hardware) ||
         !ask_device(fd, interface, SIOCGIFMTU, &size)) {
@@ -174,11 +174,11 @@ static bool add_own_addresses(struct interface *interface, const struct listener
 static bool parse_subnet(char *text, struct rule_subnet *subnet)
 {
     const char *host = strsep(&text, "/");
-    bool ipv6 = strchr(host, ':') != NULL;
+    bool ipv6 = strchr(host, ':') != nullptr;
     *subnet = (struct rule_subnet){.address.ether_type = htons(ipv6 ? ETH_P_IPV6 : ETH_P_IP)};
 
     const long all = ipv6 ? 4 * WORD_BITS : WORD_BITS;
-    char *end = NULL;
+    char *end = nullptr;
     long bits = text ? strtol(text, &end, 10) : all;
     if ((text && (end == text || *end)) || bits < 0 || bits > all) {
         return false;

@@ -16,8 +16,8 @@ enum {
     QUEUE_PAUSE_USEC = 50 * 1000,
 };
 
-static _Alignas(uint64_t) const unsigned char program_object[] = {
-#include "redirect.bpf.inc"
+alignas(uint64_t) static const unsigned char program_object[] = {
+#embed "redirect.bpf.elf"
 };
 
 struct program {
@@ -43,8 +43,8 @@ static bool report_failure(const struct interface *interface, const char *action
 }
 
 /* What libbpf has to say includes the verifier's and the driver's reasons. */
-__attribute__((format(printf, 2, 0))) static int log_libbpf(enum libbpf_print_level level,
-                                                            const char *format, va_list arguments)
+[[gnu::format(printf, 2, 0)]] static int log_libbpf(enum libbpf_print_level level,
+                                                    const char *format, va_list arguments)
 {
     char *text;
     if (level == LIBBPF_WARN && vasprintf(&text, format, arguments) >= 0) {
@@ -61,7 +61,7 @@ static bool load(struct program *program, unsigned flows_max)
     const struct interface *interface = program->interface;
     libbpf_set_print(log_libbpf);
     struct bpf_object *object = program->object =
-        bpf_object__open_mem(program_object, sizeof program_object, NULL);
+        bpf_object__open_mem(program_object, sizeof program_object, nullptr);
     if (!object) {
         return report_failure(interface, "read the XDP program");
     }
@@ -76,7 +76,7 @@ static bool load(struct program *program, unsigned flows_max)
     program->sockets = bpf_map__fd(sockets);
     program->flows = bpf_map__fd(flows);
     program->link =
-        bpf_program__attach_xdp(bpf_object__next_program(object, NULL), (int)interface->index);
+        bpf_program__attach_xdp(bpf_object__next_program(object, nullptr), (int)interface->index);
     return program->link || report_failure(interface, "attach the XDP program");
 }
 
@@ -85,12 +85,12 @@ struct program *program_attach(const struct interface *interface, unsigned flows
     struct program *program = calloc(1, sizeof *program);
     if (!program) {
         report_failure(interface, "start");
-        return NULL;
+        return nullptr;
     }
     program->interface = interface;
     if (!load(program, flows_max)) {
         program_detach(program);
-        return NULL;
+        return nullptr;
     }
     return program;
 }
@@ -106,12 +106,12 @@ struct queue *program_open_queue(struct program *program, unsigned index, unsign
     }
     if (!queue) {
         report_failure(interface, "open an AF_XDP socket");
-        return NULL;
+        return nullptr;
     }
     if (bpf_map_update_elem(program->sockets, &index, &(int){queue_socket(queue)}, BPF_ANY) != 0) {
         report_failure(interface, "give the XDP program its socket");
         queue_close(queue);
-        return NULL;
+        return nullptr;
     }
     return queue;
 }

@@ -12,7 +12,7 @@
 struct program *program_attach(const struct interface *interface, unsigned flows_max);
 struct queue *program_open_queue(struct program *program, unsigned index, unsigned capacity,
                                  struct queue_counters *counters);
-/* The kernel also does this when the process dies. Takes NULL too. */
+/* The kernel also does this when the process dies. Takes nullptr too. */
 void program_detach(struct program *program);
 
 /* ---- TCP, from any thread and with no privilege ---- */

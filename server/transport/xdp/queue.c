@@ -24,7 +24,7 @@ enum {
     KERNEL_SEND_BATCH = 32, /* what one call sends in copy mode */
 };
 
-_Static_assert(XDP_PACKET_HEADROOM + RULES_FRAME_MAX <= FRAME_SIZE, "an admitted frame fits");
+static_assert(XDP_PACKET_HEADROOM + RULES_FRAME_MAX <= FRAME_SIZE, "an admitted frame fits");
 
 struct queue {
     int fd;
@@ -93,7 +93,7 @@ static int ask_to_send(struct queue *queue)
     int error = EAGAIN;
     for (unsigned i = 0; error == EAGAIN && i < SEND_FRAMES / KERNEL_SEND_BATCH; i++) {
         bool sent = !xsk_ring_prod__needs_wakeup(&queue->to_send) ||
-                    sendto(queue->fd, NULL, 0, MSG_DONTWAIT, NULL, 0) == 0;
+                    sendto(queue->fd, nullptr, 0, MSG_DONTWAIT, nullptr, 0) == 0;
         error = sent ? 0 : errno;
     }
     return error;
@@ -125,7 +125,7 @@ char *queue_reserve(struct queue *queue)
         queue_flush(queue);
     }
     return queue->idle_count ? queue->area + queue->idle[queue->idle_count - 1] + QUEUE_HEADROOM
-                             : NULL;
+                             : nullptr;
 }
 
 void queue_commit(struct queue *queue, struct span frame)
@@ -174,7 +174,7 @@ void queue_give_back(struct queue *queue, unsigned count)
 {
     xsk_ring_prod__submit(&queue->to_fill, count);
     if (xsk_ring_prod__needs_wakeup(&queue->to_fill)) {
-        recv(queue->fd, NULL, 0, MSG_DONTWAIT); /* the driver had run out of frames */
+        recv(queue->fd, nullptr, 0, MSG_DONTWAIT); /* the driver had run out of frames */
     }
 }
 
@@ -195,7 +195,7 @@ static int create_socket(struct queue *queue, const char *interface, unsigned in
 {
     /* Shared, so that the process that -d forks sees the same pages as the kernel. */
     queue->area =
-        mmap(NULL, area_size(queue), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        mmap(nullptr, area_size(queue), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (queue->area == MAP_FAILED) {
         return -errno;
     }
@@ -238,14 +238,14 @@ struct queue *queue_open(const char *interface, unsigned index, unsigned capacit
 {
     struct queue *queue = calloc(1, sizeof *queue);
     if (!queue) {
-        return NULL;
+        return nullptr;
     }
     queue->capacity = capacity;
     int error = create_socket(queue, interface, index);
     if (error) {
         queue_close(queue);
         errno = -error;
-        return NULL;
+        return nullptr;
     }
     hand_out_frames(queue);
     queue->fd = xsk_socket__fd(queue->socket);
@@ -260,8 +260,8 @@ int queue_socket(const struct queue *queue)
 
 struct queue_status queue_status(const struct queue *queue)
 {
-    struct xdp_options options = {0};
-    struct xdp_statistics lost = {0};
+    struct xdp_options options = {};
+    struct xdp_statistics lost = {};
     getsockopt(queue->fd, SOL_XDP, XDP_OPTIONS, &options, &(socklen_t){sizeof options});
     getsockopt(queue->fd, SOL_XDP, XDP_STATISTICS, &lost, &(socklen_t){sizeof lost});
     return (struct queue_status){options.flags & XDP_OPTIONS_ZEROCOPY,

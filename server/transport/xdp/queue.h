@@ -34,7 +34,7 @@ bool queue_has_frames(struct queue *queue, unsigned looks);
 unsigned queue_take(struct queue *queue, struct span frames[QUEUE_BATCH_MAX]);
 void queue_give_back(struct queue *queue, unsigned count);
 
-/* Room for a payload with QUEUE_HEADROOM bytes before it, or NULL until more frames are sent. */
+/* Room for a payload with QUEUE_HEADROOM bytes before it, or nullptr until more frames are sent. */
 char *queue_reserve(struct queue *queue);
 /* Queues a frame that lies in that room. */
 void queue_commit(struct queue *queue, struct span frame);

@@ -8,7 +8,6 @@
 #include <linux/ip.h>
 #include <linux/ipv6.h>
 #include <linux/udp.h>
-#include <stdbool.h>
 
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
@@ -116,7 +115,7 @@ int ringcached(struct xdp_md *frame)
         !is_for_this_interface(ether)) {
         return XDP_PASS;
     }
-    struct flow_key key = {0};
+    struct flow_key key = {};
     __u8 protocol = read_key(ether, end, &key);
     bool wanted = protocol == IPPROTO_TCP ? bpf_map_lookup_elem(&flows, &key) != 0
                                           : protocol == IPPROTO_UDP && is_for_a_udp_port(&key) &&
