@@ -97,6 +97,12 @@ def test_stalled_tls_clients_keep_the_bound_and_others_are_served(start_server, 
         crowd.push_until_stuck()
         wait_until(lambda: client.stats()["connections_delayed"] > 0, "handshakes are waiting")
         check_service(client)
+        with server.connect() as honest:
+            honest.sendall(client_hello(authority.context()))
+            for n in range(4):
+                crowd.join([client_hello(authority.context())])
+            crowd.push_until_stuck()
+            assert honest.recv(1)
         assert is_served(server.address, authority.context()) and shed_count(client) == 0
         assert client.stats()["curr_items"] > 0.65 * items_before
     assert server.peak_rss() < rss_bound(32)

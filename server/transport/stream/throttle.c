@@ -6,6 +6,7 @@
 enum {
     HANDSHAKE_SIZE = 64 * 1024,
     RELEASES_PER_TURN = 8,
+    NEWCOMERS_MAX = 8, /* the last of a crowd may arrive just after an honest client */
     /* After handshakes have stood still for so long, they pass the quarter; and then give up. */
     STRETCH_AFTER_MS = 5 * 1000,
     REFUSE_AFTER_MS = 45 * 1000,
@@ -13,7 +14,7 @@ enum {
 
 void throttle_init(struct throttle *throttle)
 {
-    *throttle = (struct throttle){0};
+    *throttle = (struct throttle){};
     for (unsigned gate = 0; gate < GATE_COUNT; gate++) {
         list_init(&throttle->queues[gate]);
     }
@@ -73,7 +74,8 @@ bool throttle_admits(struct connection *connection, enum gate gate)
     }
     counter_add(&streams->counters.connections_delayed, 1);
     list_append(queue, &connection->in_throttle);
-    streams->throttle.has_newcomer |= gate == GATE_HANDSHAKES;
+    streams->throttle.newcomers =
+        MIN(streams->throttle.newcomers + (gate == GATE_HANDSHAKES), NEWCOMERS_MAX);
     return false;
 }
 
@@ -134,19 +136,20 @@ void throttle_review(struct streams *streams)
     bool mostly_idle = budget->held.unfinished < budget->held.ciphers / 2;
     if (list_is_empty(queue)) {
         throttle->stretched &= budget->held.ciphers > budget->limit;
+        throttle->newcomers = 0;
     } else if (still_ms >= REFUSE_AFTER_MS) {
         log_seldom("turning TLS clients away, since their sessions do not fit in -m; raise it");
         while (!list_is_empty(queue)) {
             connection_close(container_of(queue->next, struct connection, in_throttle),
                              CLOSE_NO_MEMORY);
         }
-    } else if (!mostly_idle && throttle->has_newcomer && budget_covers(budget, HANDSHAKE_SIZE)) {
+    } else if (!mostly_idle && throttle->newcomers && budget_covers(budget, HANDSHAKE_SIZE)) {
         /* Stalled handshakes are shed in the end, but whoever comes after them need not wait. */
         release(queue->previous);
+        throttle->newcomers--;
     } else if (mostly_idle && still_ms >= STRETCH_AFTER_MS && !throttle->stretched) {
         /* Idle sessions may stay for ever. */
         log_seldom("TLS sessions need over a quarter of -m, at the cost of items; raise it");
         throttle->stretched = true;
     }
-    throttle->has_newcomer = false;
 }

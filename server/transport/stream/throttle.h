@@ -22,9 +22,9 @@ enum gate {
 struct throttle {
     struct list queues[GATE_COUNT];
     uint64_t handshakes_moved_ms; /* when one last passed, or none waited */
-    bool has_newcomer;            /* among them, since the last tick */
-    bool stretched;               /* sessions may pass the quarter */
-    bool pauses_input;            /* of connections with no request under way */
+    unsigned newcomers; /* of the latest handshakes to wait, those that may yet go first */
+    bool stretched;     /* sessions may pass the quarter */
+    bool pauses_input;  /* of connections with no request under way */
 };
 
 void throttle_init(struct throttle *throttle);
