@@ -67,8 +67,10 @@ def test_values_of_every_size_and_the_way_back(lab, family):
         lab.calm(client).set("a", BYTES[:size])
         assert bool(lab.calm(client).get("a") == BYTES[:size])
     assert lab.stats()["returns_large"] >= 6
+    # A hand-back reorders some segments, and the more of them the busier the machine.
+    sent = lab.kernel_counter(lab.far, "OutSegs")
     for counter in "RetransSegs", "PAWSEstab":
-        assert lab.kernel_counter(lab.far, counter) < 20
+        assert lab.kernel_counter(lab.far, counter) < sent / 4
 
 
 def test_long_pipelines_and_quiet_writes(lab):

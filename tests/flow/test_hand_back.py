@@ -1,4 +1,4 @@
-"""A connection goes back to the kernel at awkward moments, and its client is served all the same."""
+"""A connection goes back to the kernel at awkward moments, and its client is still served."""
 
 import socket
 

@@ -1,5 +1,6 @@
 """The cache's memory follows what is wanted now: across sizes, expiry, flushes and limits."""
 
+import itertools
 import os
 import re
 
@@ -7,7 +8,7 @@ import pytest
 
 from harness.text import encode
 from harness.waiting import wait_until
-from limits.crowd import MIB, fill, noise, rss_bound, wait_for_stat
+from limits.crowd import KIB, MIB, fill, noise, rss_bound, wait_for_stat
 
 OUT_OF_MEMORY = "SERVER_ERROR out of memory storing object"
 
@@ -165,12 +166,22 @@ def test_the_largest_value(start_server):
     assert server.peak_rss() < rss_bound(2 * item)
 
 
+def fill_until_refused(client, size, prefix="fill"):
+    """A little at a time: a long pipeline's buffers would borrow room, and repay it later."""
+    value, batch = noise(size), 1 + 16 * KIB // (size + 30)
+    for first in itertools.count(0, batch):
+        stored = client.stats()["total_items"]
+        client.set_many((f"{prefix}{n}", value) for n in range(first, first + batch))
+        if client.stats()["total_items"] < stored + batch:
+            return
+
+
 @pytest.mark.parametrize("size", [1000, 100_000])
 def test_without_eviction_a_full_cache_refuses(start_server, size):
     server = start_server("-m", 8, "-M", "-t", 2)
     client = server.text()
     value = noise(size)
-    fill(client, 10, value_size=size)
+    fill_until_refused(client, size)
     assert client.store("set", "one_more", value) == OUT_OF_MEMORY
     stats = client.stats()
     assert stats["evictions"] == 0 and stats["curr_items"] == stats["total_items"]
@@ -187,8 +198,8 @@ def test_without_eviction_a_full_cache_refuses(start_server, size):
 def test_without_eviction_a_full_cache_counts_overwrites_and_invalidates(start_server, size):
     client = start_server("-m", 8, "-M", "-t", 2).text()
     client.set("counter", 0)
-    fill(client, 10, value_size=size)
-    fill(client, 1, value_size=1, prefix="crumb")
+    fill_until_refused(client, size)
+    fill_until_refused(client, 1, "crumb")
     assert client.store("set", "one_more", "x") == OUT_OF_MEMORY
     items = client.stats()["curr_items"]
     for count in range(1, 1200):

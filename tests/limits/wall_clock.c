@@ -15,7 +15,7 @@ int clock_gettime(clockid_t id, struct timespec *time)
     char offset[32] = "";
     if (result == 0 && id == CLOCK_REALTIME && link &&
         readlink(link, offset, sizeof offset - 1) > 0) {
-        time->tv_sec += strtol(offset, NULL, 10);
+        time->tv_sec += strtol(offset, nullptr, 10);
     }
     return result;
 }
