@@ -94,6 +94,13 @@ class Crowd(contextlib.ExitStack):
         while self.push():
             pass
 
+    def is_heard(self):
+        """Whether the server has taken from its kernel all that was sent."""
+        with open("/proc/net/tcp") as table:
+            rows = [line.split() for line in table][1:]
+        return not any(local.endswith(f":{self._server.port:04X}") and int(queues[9:], 16)
+                       for _, local, _, _, queues, *_ in rows)
+
     def pushing(self):
         """Keeps sending, from another thread, for the length of a `with` block."""
         def step():

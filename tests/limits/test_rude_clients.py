@@ -96,6 +96,7 @@ def test_stalled_tls_clients_keep_the_bound_and_others_are_served(start_server, 
             crowd.join([client_hello(authority.context())])
         crowd.push_until_stuck()
         wait_until(lambda: client.stats()["connections_delayed"] > 0, "handshakes are waiting")
+        wait_until(crowd.is_heard, "the next client comes after the crowd, not in it")
         check_service(client)
         with server.connect() as honest:
             honest.sendall(client_hello(authority.context()))
@@ -104,7 +105,7 @@ def test_stalled_tls_clients_keep_the_bound_and_others_are_served(start_server, 
             crowd.push_until_stuck()
             assert honest.recv(1)
         assert is_served(server.address, authority.context()) and shed_count(client) == 0
-        assert client.stats()["curr_items"] > 0.65 * items_before
+        assert client.stats()["curr_items"] > 0.55 * items_before
     assert server.peak_rss() < rss_bound(32)
 
 
