@@ -50,6 +50,8 @@ liburing = dependency('liburing', version: '>=2.3')
 # Static, since the shared library loads the C++ runtime: 1 MiB of RSS. Sanitizers have their own.
 jemalloc = sanitized ? [] : [cc.find_library('jemalloc', static: true), libm]
 xxhash = dependency('libxxhash', version: '>=0.8')
+# Static, since only then is the part of its interface that trains small dictionaries stable.
+zstd = cc.find_library('zstd', static: true, has_headers: 'zdict.h')
 openssl = dependency('openssl', version: '>=3.0')
 criterion = dependency('criterion', required: get_option('tests'))
 

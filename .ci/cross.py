@@ -14,7 +14,7 @@ from suites import meson_tests
 COMPILER = (CLANG, "--target=aarch64-linux-gnu")
 QEMU = "/usr/bin/qemu-aarch64"
 LIBRARIES = ("libcriterion-dev", "libjemalloc-dev", "liblzma-dev", "libmicrohttpd-dev",
-             "libsasl2-dev", "libssl-dev", "liburing-dev", "libxxhash-dev")
+             "libsasl2-dev", "libssl-dev", "liburing-dev", "libxxhash-dev", "libzstd-dev")
 NATIVE_ONLY = ("-fcf-protection", "-mstringop-strategy=libcall", "-fzero-init-padding-bits=unions")
 
 # QEMU 7 keeps an entry for each page that was ever reserved: 400 MB and a second for each cache.

@@ -1,7 +1,7 @@
 liblzma = dependency('liblzma')
 
 # Everything but main(), so that the floor and the unit tests can share it.
-bench_dependencies = [threads, libm, xxhash, openssl, liblzma]
+bench_dependencies = [threads, libm, xxhash, openssl, liblzma, zstd]
 bench_library = declare_dependency(
   include_directories: root_include,
   dependencies: bench_dependencies,
@@ -12,16 +12,18 @@ bench_library = declare_dependency(
     'load/conversation.c',
     'load/distribution.c',
     'load/histogram.c',
+    'load/input_file.c',
     'load/link.c',
     'load/options.c',
     'load/presets.c',
     'load/protocol_binary.c',
     'load/protocol_lines.c',
     'load/quantity.c',
+    'load/records.c',
     'load/report.c',
     'load/trace.c',
-    'load/trace_input.c',
     'load/usage.c',
+    'load/versions.c',
     'load/workload.c',
     'load/zipf.c',
     include_directories: root_include,

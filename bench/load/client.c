@@ -38,6 +38,12 @@ struct connection {
     struct buffer input; /* the start of an answer that has not all arrived */
     uint64_t last_active, requests_sent;
     bool awaits_room;
+
+    /* Under --pool: the links that await their turn, and what is left of this one's. */
+    struct link *resting;
+    unsigned next_resting;
+    size_t turn_bytes;
+    uint64_t turn_requests;
 };
 
 struct client {
@@ -82,15 +88,35 @@ static void connect_to_server(struct client *client, struct connection *connecti
     watch(client, connection, EPOLL_CTL_ADD);
 }
 
+/* A pool's next link gets all that waits, once the last has had its answers. So order is kept. */
+static void begin_turn(struct client *client, struct connection *connection)
+{
+    struct link *next =
+        &connection->resting[connection->next_resting++ % (client->options->pool - 1)];
+    struct link last = connection->link;
+    watch(client, connection, EPOLL_CTL_DEL);
+    connection->link = *next;
+    *next = last;
+    watch(client, connection, EPOLL_CTL_ADD);
+    connection->turn_bytes = buffer_length(&connection->conversation.output);
+    connection->turn_requests = connection->conversation.requests;
+}
+
 static void flush(struct client *client, struct connection *connection)
 {
     struct buffer *output = &connection->conversation.output;
-    for (size_t sent = 1; sent > 0 && buffer_length(output) > 0;) {
-        sent = link_send(&connection->link, buffer_data(output), buffer_length(output));
+    if (!connection->resting) {
+        connection->turn_bytes = buffer_length(output);
+    } else if (connection->turn_requests == 0 && buffer_length(output) > 0) {
+        begin_turn(client, connection);
+    }
+    for (size_t sent = 1; sent > 0 && connection->turn_bytes > 0;) {
+        sent = link_send(&connection->link, buffer_data(output), connection->turn_bytes);
         buffer_consume(output, sent);
+        connection->turn_bytes -= sent;
         client->tally.counts[COUNT_BYTES_SENT] += sent;
     }
-    if (connection->awaits_room != (buffer_length(output) > 0)) {
+    if (connection->awaits_room != (connection->turn_bytes > 0)) {
         connection->awaits_room = !connection->awaits_room;
         watch(client, connection, EPOLL_CTL_MOD);
     }
@@ -227,6 +253,7 @@ static void receive(struct client *client, struct connection *connection)
     client->tally.counts[COUNT_BYTES_RECEIVED] += length;
     uint64_t now = connection->last_active = clock_now();
     client->in_flight -= conversation->requests;
+    connection->turn_requests += client->tally.counts[COUNT_REQUESTS];
     if (resuming) {
         input->end += length;
         buffer_consume(
@@ -238,6 +265,7 @@ static void receive(struct client *client, struct connection *connection)
         }
     }
     client->in_flight += conversation->requests;
+    connection->turn_requests -= client->tally.counts[COUNT_REQUESTS];
 }
 
 static void sweep(struct client *client, uint64_t now)
@@ -351,8 +379,14 @@ struct client *client_open(const struct endpoint *endpoint, struct trace *trace,
     client->connection_count = share_of(client, options->connections);
     client->connections = allocate(client->connection_count, sizeof *client->connections);
     for (unsigned i = 0; i < client->connection_count; i++) {
-        client->connections[i].conversation = conversation_make(options, &client->tally, capacity);
-        connect_to_server(client, &client->connections[i]);
+        struct connection *connection = &client->connections[i];
+        connection->conversation = conversation_make(options, &client->tally, capacity);
+        connect_to_server(client, connection);
+        connection->resting =
+            options->pool > 1 ? allocate(options->pool - 1, sizeof(struct link)) : nullptr;
+        for (unsigned link = 0; link + 1 < options->pool; link++) {
+            link_open(&connection->resting[link], endpoint);
+        }
     }
     return client;
 }
@@ -361,6 +395,10 @@ void client_close(struct client *client)
 {
     for (unsigned i = 0; i < client->connection_count; i++) {
         link_close(&client->connections[i].link);
+        for (unsigned link = 0; link + 1 < client->options->pool; link++) {
+            link_close(&client->connections[i].resting[link]);
+        }
+        free(client->connections[i].resting);
         conversation_free(&client->connections[i].conversation);
         buffer_free(&client->connections[i].input);
     }

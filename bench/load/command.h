@@ -17,17 +17,22 @@ enum operation {
 
 extern const char *const operation_names[OPERATION_COUNT];
 
+struct records;
+
 struct command {
-    uint64_t started; /* when it was sent, or in an open loop when it was due */
-    uint32_t key;     /* the number that the key's text and value derive from */
+    const struct records *records; /* what its values are; nullptr for random bytes */
+    uint64_t started;              /* when it was sent, or in an open loop when it was due */
+    uint32_t key;                  /* the number that the key's text and value derive from */
     uint32_t value_size;
     uint32_t ttl;
+    uint32_t version; /* see versions.h; 0 if they are not kept */
     uint8_t key_size;
     uint8_t operation;
     bool counter : 1;    /* the key holds a number, for incr */
     bool first : 1;      /* it opens a request; a multi-key get is one request */
     bool last : 1;       /* it closes a request */
     bool first_time : 1; /* a trace names this key for the first time */
+    bool supersedes : 1; /* no earlier write of its key was in flight when it was sent */
     bool overtook : 1;   /* a get that was sent before the set that fills its key */
 };
 

@@ -1,5 +1,6 @@
 /* The bytes of keys and values. They derive from the key's number and the length alone, so a
- * value proves itself without any memory per key, in a later run too. Any thread. */
+ * value proves itself without any memory per key, in a later run too. So does the choice of a real
+ * record. A version, if there is one, changes both. Any thread. */
 #pragma once
 
 #include "bench/load/command.h"
@@ -21,5 +22,6 @@ bool content_is_key(const struct command *command, const char *key, size_t lengt
 uint32_t content_value_size(const struct command *command);
 void content_write_value(const struct command *command, char *out);
 
-/* Whether this is a value that a set of the key writes, followed by any number of appends. */
+/* Whether this is a value that a set of the key and version writes, followed by any number of
+ * appends. */
 bool content_is_value(const struct command *command, const char *value, size_t length);

@@ -1,6 +1,7 @@
 #include "bench/load/conversation.h"
 
 #include "bench/load/content.h"
+#include "bench/load/versions.h"
 
 #include <ctype.h>
 #include <err.h>
@@ -36,9 +37,13 @@ static struct command *command_at(const struct conversation *conversation, unsig
 
 void conversation_ask(struct conversation *conversation, const struct command *command)
 {
-    *command_at(conversation, conversation->count++) = *command;
+    struct command *asked = command_at(conversation, conversation->count++);
+    *asked = *command;
+    if (conversation->options->versions) {
+        versions_begin(conversation->options->versions, asked);
+    }
     conversation->requests += command->last;
-    conversation->options->protocol->encode(&conversation->output, command);
+    conversation->options->protocol->encode(&conversation->output, asked);
 }
 
 /* Quotes the first line of what the server said, without letting it control the terminal. */
@@ -123,15 +128,20 @@ static void judge_hit(struct conversation *conversation, const struct command *c
 {
     uint64_t *counts = conversation->tally->counts;
     counts[COUNT_HITS]++;
-    if (conversation->options->no_verify ||
-        content_is_value(command, answer->value, answer->value_length)) {
+    if (conversation->options->no_verify) {
         return;
     }
-    if (counts[COUNT_WRONG_VALUES]++ == 0) {
+    struct command written = *command;
+    written.version = answer->flags;
+    bool is_whole = content_is_value(&written, answer->value, answer->value_length);
+    if (is_whole && written.version >= command->version) {
+        return;
+    }
+    if (counts[is_whole ? COUNT_STALE_VALUES : COUNT_WRONG_VALUES]++ == 0) {
         char key[KEY_SIZE_MAX];
         content_write_key(command, key);
-        warnx("wrong value of %zu bytes for the key %.*s", answer->value_length, command->key_size,
-              key);
+        warnx("%s value of %zu bytes for the key %.*s", is_whole ? "stale" : "wrong",
+              answer->value_length, command->key_size, key);
     }
 }
 
@@ -185,6 +195,11 @@ static bool hear_answer(struct conversation *conversation, const struct answer *
     struct command command = take_oldest(conversation);
     if (command.last) {
         finish_request(conversation, command.started, now);
+    }
+    if (conversation->options->versions) {
+        bool was_absent = answer->kind == ANSWER_MISS && command.operation == OP_DELETE;
+        versions_end(conversation->options->versions, &command,
+                     answer->kind == ANSWER_DONE || was_absent);
     }
     if (answer->kind == ANSWER_MISS) {
         judge_miss(conversation, &command, now);

@@ -116,7 +116,8 @@ static void run_phase(struct run *run, const char *title, struct phase phase)
         histogram_merge(&run->tally.send_delay, &part->send_delay);
         run->runners[i].phase = nullptr;
     }
-    run->wrong_values += run->tally.counts[COUNT_WRONG_VALUES];
+    run->wrong_values +=
+        run->tally.counts[COUNT_WRONG_VALUES] + run->tally.counts[COUNT_STALE_VALUES];
 }
 
 static void run_phases(struct run *run)
@@ -162,11 +163,13 @@ int main(int argc, char **argv)
     if (trace) {
         trace_close(trace);
     }
+    options_free(&run.options);
     if (fflush(stdout) != 0) {
         err(EXIT_FAILURE, "cannot write the report");
     }
     if (run.wrong_values > 0) {
-        errx(EXIT_FAILURE, "the server returned %" PRIu64 " wrong values", run.wrong_values);
+        errx(EXIT_FAILURE, "the server returned %" PRIu64 " wrong or stale values",
+             run.wrong_values);
     }
     if (run.tally.counts[COUNT_REQUESTS] == 0 && run.tally.counts[COUNT_LOST] > 0) {
         errx(EXIT_FAILURE, "no reply from %s", endpoint.name);

@@ -2,6 +2,7 @@
 
 #include "bench/load/content.h"
 #include "bench/load/presets.h"
+#include "bench/load/versions.h"
 #include "bench/load/zipf.h"
 
 #include <err.h>
@@ -92,6 +93,14 @@ static bool parse_trace_format([[maybe_unused]] const struct flag *flag, const c
     return index >= 0;
 }
 
+static bool parse_values_format([[maybe_unused]] const struct flag *flag, const char *text,
+                                void *field)
+{
+    int index = find_name(records_format_names, RECORDS_FORMAT_COUNT, text, strlen(text));
+    *(enum records_format *)field = index;
+    return index >= 0;
+}
+
 static bool parse_mix([[maybe_unused]] const struct flag *flag, const char *text, void *field)
 {
     struct distribution *mix = field;
@@ -146,6 +155,8 @@ static const struct flag flags[] = {
     {"threads", 't', "N", "1", "client threads", FIELD(whole, threads), RANGE(COUNT, 1, 1024)},
     {"connections", 'c', "N", "64", "connections, over all threads", FIELD(whole, connections),
      RANGE(COUNT, 1, 1e6)},
+    {"pool", 0, "N", "1", "sockets that each connection uses in turn", FIELD(whole, pool),
+     RANGE(COUNT, 1, 1024)},
     {"pipeline", 0, "N", "1", "requests in flight on a connection", FIELD(whole, pipeline),
      RANGE(COUNT, 1, 4096)},
     {"multiget", 0, "N", "1", "keys in each get", FIELD(whole, multiget), RANGE(COUNT, 1, 4096)},
@@ -167,14 +178,17 @@ static const struct flag flags[] = {
      RANGE(BYTES, KEY_SIZE_MIN, KEY_SIZE_MAX)},
     {"value-size", 0, "DISTRIBUTION", "100", "bytes in a value", FIELD(distribution, value_size),
      RANGE(BYTES, 0, VALUE_SIZE_MAX)},
+    {"values", 0, "FILE", nullptr, "real records, in place of random bytes", FIELD(text, values)},
+    {"values-format", 0, "lines|sized", "lines", "one a line, or each after its 32-bit length",
+     FIELD(values_format, values_format)},
     {"ttl", 0, "DISTRIBUTION", "0", "seconds to live; 0 is for ever", FIELD(distribution, ttl),
      RANGE(SECONDS, 0, YEAR)},
     {"look-aside", 0, nullptr, nullptr, "set a key after it misses", FIELD(switch, look_aside)},
     {"seed", 0, "N", "1", "seed of the request sequence", FIELD(whole, seed), RANGE(NONE, 0, 1e15)},
     {"trace", 0, "FILE", nullptr, "replay a trace look-aside; - is standard input",
      FIELD(text, trace)},
-    {"trace-format", 0, "auto|lines|twitter|be32", "auto",
-     "format of the trace; auto reads only text", FIELD(trace_format, trace_format)},
+    {"trace-format", 0, "FORMAT", "auto", "format of the trace; auto reads only text",
+     FIELD(trace_format, trace_format)},
 
     {.help = "Run"},
     {"prefill", 0, nullptr, nullptr, "first store every key", FIELD(switch, prefill)},
@@ -189,6 +203,8 @@ static const struct flag flags[] = {
     {"timeout", 0, "TIME", "10s", "give up on a silent server", FIELD(real, timeout),
      RANGE(SECONDS, 0.001, YEAR)},
     {"no-verify", 0, nullptr, nullptr, "do not check the values read", FIELD(switch, no_verify)},
+    {"check-stale", 0, nullptr, nullptr, "also check that no read sees a replaced value",
+     FIELD(switch, check_stale)},
     {"server-pid", 0, "PID", nullptr, "report this local process's CPU time",
      FIELD(whole, server_pid), RANGE(NONE, 1, INT32_MAX)},
     {"helper-pid", 0, "PID", nullptr, "add this one's to it, such as a NAPI thread's",
@@ -223,6 +239,10 @@ static void print_help(void)
     printf("\nOPERATION is one of:");
     for (int i = 0; i < OPERATION_COUNT; i++) {
         printf(" %s", operation_names[i]);
+    }
+    printf("\nFORMAT is one of:");
+    for (int i = 0; i < TRACE_FORMAT_COUNT; i++) {
+        printf(" %s", trace_format_names[i]);
     }
     puts("\nDISTRIBUTION is like 100, 10-4k, 100:9,1k-2k:1 (weighted) or "
          "lognormal:MEAN:SIGMA[:MAX]\n\n"
@@ -306,11 +326,16 @@ static void suggest_preset(const char **given, const char *name)
 static void refuse_conflicts(const char **given)
 {
     static const char *const conflicts[][2] = {
-        {"udp", "socket"},       {"udp", "tls"},         {"socket", "host"},
-        {"socket", "port"},      {"trace", "threads"},   {"trace", "connections"},
-        {"trace", "multiget"},   {"trace", "mix"},       {"trace", "keys"},
-        {"trace", "popularity"}, {"trace", "preset"},    {"trace", "prefill"},
-        {"trace", "udp"},        {"trace", "first-key"}, {"trace", "prefill-only"},
+        {"udp", "socket"},         {"udp", "tls"},
+        {"socket", "host"},        {"socket", "port"},
+        {"trace", "threads"},      {"trace", "connections"},
+        {"trace", "multiget"},     {"trace", "mix"},
+        {"trace", "keys"},         {"trace", "popularity"},
+        {"trace", "preset"},       {"trace", "prefill"},
+        {"trace", "udp"},          {"trace", "first-key"},
+        {"trace", "prefill-only"}, {"values", "value-size"},
+        {"pool", "udp"},           {"pool", "rate"},
+        {"pool", "reconnect"},     {"check-stale", "no-verify"},
     };
     for (size_t i = 0; i < sizeof conflicts / sizeof *conflicts; i++) {
         if (given[index_of(conflicts[i][0])] && given[index_of(conflicts[i][1])]) {
@@ -348,6 +373,8 @@ static void check(const struct options *options)
         require(options->multiget == 1 ||
                     (options->protocol == &text_protocol && !options->look_aside),
                 "over UDP, --multiget needs the text protocol and no --look-aside");
+        require(!options->records || options->records->longest <= LARGEST_UDP_VALUE,
+                "over UDP, a record of --values can have at most 65000 bytes");
         require(distribution_highest(&options->value_size) <= LARGEST_UDP_VALUE,
                 "over UDP, --value-size can be at most 65000");
     }
@@ -387,5 +414,17 @@ void options_parse(struct options *options, int argc, char **argv)
     } else if (options->requests == 0 && options->duration == 0) {
         options->duration = DEFAULT_SECONDS;
     }
+    require(!options->values || !options->trace || strcmp(options->values, "-") != 0 ||
+                strcmp(options->trace, "-") != 0,
+            "--values and --trace cannot both be standard input");
+    options->records =
+        options->values ? records_read(options->values, options->values_format) : nullptr;
+    options->versions = options->check_stale ? versions_create() : nullptr;
     check(options);
+}
+
+void options_free(struct options *options)
+{
+    records_free(options->records);
+    versions_destroy(options->versions);
 }

@@ -21,6 +21,7 @@ struct answer {
     size_t key_length;
     const char *value; /* for the last two kinds, the server's message */
     size_t value_length;
+    uint32_t flags; /* of a value */
 };
 
 enum {

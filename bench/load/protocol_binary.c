@@ -46,6 +46,7 @@ static void encode_binary(struct buffer *out, const struct command *command)
         extras[1] = htobe32(1);
         extras[4] = UINT32_MAX; /* do not create a missing counter, as in the other dialects */
     } else if (words > 0) {
+        extras[0] = htobe32(command->version); /* the flags, unless the expiry is all there is */
         extras[words - 1] = htobe32(command->ttl);
     }
     uint32_t value_size = command_stores(command) ? content_value_size(command) : 0;
@@ -99,7 +100,10 @@ static ssize_t parse_binary(const char *bytes, size_t length, struct answer *ans
     if (length < sizeof header + body) {
         return PARSE_INCOMPLETE;
     }
+    uint32_t flags = 0;
+    memcpy(&flags, bytes + sizeof header, header.extras_length == sizeof flags ? sizeof flags : 0);
     *answer = (struct answer){
+        .flags = be32toh(flags),
         .kind = kind_of(&header),
         .value = bytes + sizeof header + before_value,
         .value_length = body - before_value,

@@ -77,7 +77,8 @@ static void encode_text(struct buffer *out, const struct command *command)
     }
     put_key(out, command);
     if (command_stores(command)) {
-        put_field(out, " 0 ", command->ttl);
+        put_field(out, " ", command->version);
+        put_field(out, " ", command->ttl);
         put_field(out, " ", content_value_size(command));
     } else if (command->operation == OP_TOUCH) {
         put_field(out, " ", command->ttl);
@@ -98,6 +99,9 @@ static void encode_meta(struct buffer *out, const struct command *command)
     }
     if (command_stores(command) || command->operation == OP_TOUCH) {
         put_field(out, " T", command->ttl);
+    }
+    if (command_stores(command) && command->version > 0) {
+        put_field(out, " F", command->version);
     }
     buffer_put_text(out, meta_commands[command->operation].flags);
     end_request(out, command);
@@ -194,6 +198,7 @@ static ssize_t parse_text(const char *bytes, size_t length, struct answer *answe
             return PARSE_MALFORMED;
         }
         answer->key_length = space - answer->key;
+        answer->flags = number;
         return take_value(&line, bytes, length, answer);
     }
     if (take_status(&line, text_statuses, answer) || take_status(&line, errors, answer)) {
@@ -212,7 +217,13 @@ static ssize_t parse_meta(const char *bytes, size_t length, struct answer *answe
     }
     if (take_word(&line, "VA")) {
         answer->key = nullptr;
-        return take_value(&line, bytes, length, answer);
+        ssize_t total = take_value(&line, bytes, length, answer);
+        uint64_t flags = 0;
+        if (total > 0 && *line.next++ == 'f' && !take_number(&line, &flags)) {
+            return PARSE_MALFORMED;
+        }
+        answer->flags = flags;
+        return total;
     }
     bool known = take_status(&line, meta_statuses, answer) || take_status(&line, errors, answer);
     return known ? line_length : PARSE_MALFORMED;

@@ -12,6 +12,7 @@ enum count {
     COUNT_NOT_APPLIED,       /* other commands that found no key, or for add found one */
     COUNT_SERVER_ERRORS,
     COUNT_WRONG_VALUES,
+    COUNT_STALE_VALUES,
     COUNT_LOST,   /* UDP requests without a whole reply */
     COUNT_UNSENT, /* due in an open loop, but the server never caught up */
     COUNT_BYTES_SENT,

@@ -1,9 +1,10 @@
 #include "bench/load/trace.h"
 
 #include "bench/load/content.h"
-#include "bench/load/trace_input.h"
+#include "bench/load/input_file.h"
 
 #include <ctype.h>
+#include <endian.h>
 #include <err.h>
 #include <inttypes.h>
 #include <locale.h>
@@ -20,9 +21,10 @@ enum {
 };
 
 #define TWITTER_COLUMNS "time,key,key size,value size,client,operation,TTL"
-#define NAME_THE_FORMAT "if it holds big-endian 32-bit keys, use --trace-format be32"
+#define NAME_THE_FORMAT "name a binary format: --trace-format be32 or oracleGeneral"
 
-const char *const trace_format_names[TRACE_FORMAT_COUNT] = {"auto", "lines", "twitter", "be32"};
+const char *const trace_format_names[TRACE_FORMAT_COUNT] = {"auto", "lines", "twitter", "be32",
+                                                            "oracleGeneral"};
 
 /* Values must stay verifiable, so every write of a whole or partial value is replayed as a set.
  * Counters would need keys of their own; a read has the same effect on what is cached. */
@@ -43,7 +45,7 @@ struct slot {
 struct trace {
     const char *path;
     enum trace_format format;
-    struct trace_input *input;
+    struct input_file *input;
     struct buffer unread;
     uint64_t line_number;
     /* Open addressing, at most half full. */
@@ -98,7 +100,7 @@ static void number_key(struct trace *trace, const char *key, size_t length,
 static bool have_bytes(struct trace *trace, size_t count)
 {
     while (buffer_length(&trace->unread) < count) {
-        if (!trace_input_read(trace->input, &trace->unread)) {
+        if (!input_file_read(trace->input, &trace->unread)) {
             return false;
         }
     }
@@ -127,7 +129,7 @@ static char *read_line(struct trace *trace)
         if (buffer_length(unread) > LONGEST_LINE) {
             refuse_line(trace, "over 64 KiB long; lines must end with LF or CRLF");
         }
-        if (!trace_input_read(trace->input, unread)) {
+        if (!input_file_read(trace->input, unread)) {
             buffer_put_text(unread, "\n");
         }
     }
@@ -227,23 +229,58 @@ static bool next_line(struct trace *trace, struct trace_record *record)
     return false;
 }
 
+/* The next `size` bytes, valid until the next call; nullptr at the end. */
+static const char *take_binary(struct trace *trace, size_t size, const char *name)
+{
+    if (!have_bytes(trace, size)) {
+        if (buffer_length(&trace->unread) > 0) {
+            errx(EXIT_FAILURE, "%s ends in the middle of a %s", trace->path, name);
+        }
+        return nullptr;
+    }
+    const char *bytes = buffer_data(&trace->unread);
+    buffer_consume(&trace->unread, size);
+    return bytes;
+}
+
 static bool next_be32(struct trace *trace, struct trace_record *record)
 {
-    if (!have_bytes(trace, sizeof(uint32_t))) {
-        if (buffer_length(&trace->unread) > 0) {
-            errx(EXIT_FAILURE, "%s ends in the middle of a 32-bit key", trace->path);
-        }
+    const char *key = take_binary(trace, sizeof(uint32_t), "32-bit key");
+    if (key) {
+        number_key(trace, key, sizeof(uint32_t), record);
+    }
+    return key;
+}
+
+static bool next_oracle_general(struct trace *trace, struct trace_record *record)
+{
+    /* Little-endian. The last is a position in the trace, or for never -1 or INT64_MAX. */
+    struct [[gnu::packed]] {
+        uint32_t time;
+        char key[8];
+        uint32_t size;
+        uint64_t next_request;
+    } entry;
+    const char *bytes = take_binary(trace, sizeof entry, "24-byte record");
+    if (!bytes) {
         return false;
     }
-    number_key(trace, buffer_data(&trace->unread), sizeof(uint32_t), record);
-    buffer_consume(&trace->unread, sizeof(uint32_t));
+    memcpy(&entry, bytes, sizeof entry);
+    uint64_t next_request = le64toh(entry.next_request);
+    if (next_request >> 48 && next_request != UINT64_MAX && next_request != INT64_MAX) {
+        errx(EXIT_FAILURE, "%s is not an oracleGeneral trace", trace->path);
+    }
+    record->value_size = MIN(le32toh(entry.size), VALUE_SIZE_MAX);
+    number_key(trace, entry.key, sizeof entry.key, record);
     return true;
 }
 
 bool trace_next(struct trace *trace, struct trace_record *record)
 {
     *record = (struct trace_record){.operation = OP_GET};
-    bool found = trace->format == TRACE_BE32 ? next_be32(trace, record) : next_line(trace, record);
+    bool found = trace->format == TRACE_BE32             ? next_be32(trace, record)
+                 : trace->format == TRACE_ORACLE_GENERAL ? next_oracle_general(trace, record)
+                                                         : next_line(trace, record);
     if (!found && trace->key_count == 0) {
         errx(EXIT_FAILURE, "%s holds no requests", trace->path);
     }
@@ -273,7 +310,7 @@ static void refuse_text(struct trace *trace)
 {
     struct sample sample = sample_start(trace);
     if (sample.controls == 0 && sample.lines > 0) {
-        errx(EXIT_FAILURE, "%s is text, not 32-bit keys: drop --trace-format", trace->path);
+        errx(EXIT_FAILURE, "%s is text, not binary: drop --trace-format", trace->path);
     }
 }
 
@@ -288,26 +325,15 @@ static enum trace_format recognise_text_format(struct trace *trace)
     return sample.most_commas_in_a_line > COLUMNS_AFTER_KEY ? TRACE_TWITTER : TRACE_AUTO;
 }
 
-static bool skip_mark(struct trace *trace, const char *mark)
-{
-    size_t length = strlen(mark);
-    bool found = have_bytes(trace, length) && !memcmp(buffer_data(&trace->unread), mark, length);
-    buffer_consume(&trace->unread, found ? length : 0);
-    return found;
-}
-
 struct trace *trace_open(const char *path, enum trace_format format)
 {
     struct trace *trace = allocate(1, sizeof *trace);
-    *trace = (struct trace){.path = path, .format = format, .input = trace_input_open(path)};
-    if (format == TRACE_BE32) {
+    *trace = (struct trace){.path = path, .format = format, .input = input_file_open(path)};
+    if (format == TRACE_BE32 || format == TRACE_ORACLE_GENERAL) {
         refuse_text(trace);
         return trace;
     }
-    if (skip_mark(trace, "\xff\xfe") || skip_mark(trace, "\xfe\xff")) {
-        errx(EXIT_FAILURE, "%s is UTF-16 text: save it as UTF-8", path);
-    }
-    skip_mark(trace, "\xef\xbb\xbf");
+    input_file_skip_mark(trace->input, &trace->unread);
     if (format == TRACE_AUTO) {
         setlocale(LC_CTYPE, "C.UTF-8"); /* for mbstowcs() */
         trace->format = recognise_text_format(trace);
@@ -317,7 +343,7 @@ struct trace *trace_open(const char *path, enum trace_format format)
 
 void trace_close(struct trace *trace)
 {
-    trace_input_close(trace->input);
+    input_file_close(trace->input);
     buffer_free(&trace->unread);
     free(trace->slots);
     free(trace);

@@ -8,6 +8,7 @@ enum trace_format {
     TRACE_LINES,
     TRACE_TWITTER,
     TRACE_BE32,
+    TRACE_ORACLE_GENERAL, /* libCacheSim's */
     TRACE_FORMAT_COUNT,
 };
 

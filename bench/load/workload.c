@@ -33,6 +33,7 @@ static struct command command_for(const struct options *options, enum operation 
 {
     uint64_t traits = key;
     struct command command = {
+        .records = options->records,
         .key = key,
         .operation = operation,
         .counter = operation == OP_INCR,

@@ -18,6 +18,7 @@ def mock():
                 verb, key, *fields = line.split()
                 if verb == b"set":
                     stored[key] = self.rfile.read(int(fields[-1]) + 2)[:-2]
+                    server.writes.append((key, fields[0], stored[key]))
                 self.wfile.write(b"STORED\r\n" if verb == b"set" else server.answer(key, stored))
 
     def start(answer):
@@ -25,6 +26,7 @@ def mock():
         return ["-p", server.server_address[1], "-c1", "-k2", "--prefill", "--mix=get"]
 
     with socketserver.TCPServer(("127.0.0.1", 0), Handler) as server:
+        server.writes = start.writes = []
         server.handle_error = lambda *_: None  # The benchmark closes with a reset.
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield start
@@ -47,6 +49,19 @@ def test_wrong_values_are_counted_and_fail_the_run(bench, mock, value_for, wrong
     done = bench.run(*flags, "--popularity=sequential", "-n10", "--json")
     assert json.loads(done.stdout)["wrong_values"] == wrong
     assert done.returncode == (1 if wrong else 0)
+
+
+@pytest.mark.parametrize("choose, is_stale", [(lambda writes: writes[-1], False),
+                                              (lambda writes: writes[0], True)])
+def test_a_replaced_value_is_counted_as_stale(bench, mock, choose, is_stale):
+    def answer(key, stored):
+        _, flags, value = choose([write for write in mock.writes if write[0] == key])
+        return b"VALUE %s %s %d\r\n%s\r\nEND\r\n" % (key, flags, len(value), value)
+
+    done = bench.run(*mock(answer), "--mix=get:1,set:1", "--check-stale", "-n100", "--json")
+    figures = json.loads(done.stdout)
+    assert (figures["stale_values"] > 0, figures["wrong_values"]) == (is_stale, 0)
+    assert done.returncode == is_stale
 
 
 @pytest.mark.parametrize("reply, message", [

@@ -5,6 +5,7 @@ import gzip
 import lzma
 import random
 import struct
+import subprocess
 
 import pytest
 
@@ -13,6 +14,11 @@ LINES = "".join(f"key{key}\n" for key in KEYS)
 TWITTER = "".join(f"0,a,{key},20,{key},1,get,0\n" for key in KEYS)
 BE32 = struct.pack(f">{len(KEYS)}I", *KEYS)
 LATIN_1 = LINES.replace("key", "clé").encode("latin-1")
+ORACLE = b"".join(struct.pack("<IQIq", 0, key << 33, 100 + key, -1) for key in KEYS)
+
+
+def zstd(content):
+    return subprocess.run(["zstd"], input=content, capture_output=True, check=True).stdout
 
 
 @pytest.fixture
@@ -34,6 +40,8 @@ def trace(tmp_path):
                  id="twitter with a header"),
     pytest.param(BE32, "be32", id="be32"),
     pytest.param(lzma.compress(BE32[:999]) + lzma.compress(BE32[999:]), "be32", id="xz"),
+    pytest.param(ORACLE, "oracleGeneral", id="oracleGeneral"),
+    pytest.param(zstd(ORACLE[:999]) + zstd(ORACLE[999:]), "oracleGeneral", id="zstd"),
 ])
 def test_in_a_large_cache_only_first_requests_miss(bench, server, trace, content, format):
     figures = bench.figures(server, "--trace", trace(content), "--trace-format", format,
@@ -53,6 +61,7 @@ def test_twitter_writes_and_deletes_are_replayed_from_standard_input(bench, serv
 @pytest.mark.parametrize("content, message", [
     ("\n\n", "holds no requests"),
     (lzma.compress(LINES.encode())[:-20], "damaged or cut short"),
+    (zstd(LINES.encode())[:-20], "damaged or cut short"),
     (gzip.compress(BE32), "gzip"),
     (LINES.encode("utf-16"), "UTF-16"),
     (LINES.replace("\n", "\r"), "bare CR"),
@@ -88,6 +97,22 @@ def test_a_binary_format_is_never_guessed(bench, module_server, trace, content):
 def test_what_is_named_be32_must_be_so(bench, module_server, trace, content, message):
     assert message in bench.complaint(1, "-p", module_server.port, "--trace", trace(content),
                                       "--trace-format=be32")
+
+
+def test_an_oracle_general_trace_gives_the_sizes(bench, server, trace):
+    replay = ["--trace-format=oracleGeneral", "--trace"]
+    bench.figures(server, *replay, trace(ORACLE[:24]))
+    assert len(server.text().get("k:" + "0" * 18)) == 100 + KEYS[0]
+    noise = trace(random.Random(1).randbytes(2400))
+    assert "not an oracleGeneral" in bench.complaint(1, "-p", server.port, *replay, noise)
+
+
+def test_a_pool_spreads_requests_and_keeps_their_order(bench, server, trace):
+    client = server.text()
+    before = client.stats()["total_connections"]
+    figures = bench.figures(server, "--trace", trace(LINES), "--pool=5", "--pipeline=8")
+    assert figures["misses"] == len(set(KEYS))
+    assert client.stats()["total_connections"] == before + 5
 
 
 @pytest.fixture(scope="module")
