@@ -1,15 +1,24 @@
 #include "server/base/backlog.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "server/base/fault.h"
 
 enum {
-    SLACK = 256
+    SLACK = 256,
+    /* The allocator keeps pages for each small size that was asked for, so only a few are. */
+    SMALL_MAX = 16 * 1024,
+    SMALL_STEP = 4,
 };
 
 static bool reallocate(struct backlog *backlog, size_t capacity)
 {
+    size_t rounded = SMALL_MAX;
+    while (rounded / SMALL_STEP >= capacity) {
+        rounded /= SMALL_STEP;
+    }
+    capacity = MAX(capacity, rounded);
     char *bytes = fallible_malloc(capacity);
     if (!bytes) {
         return false;
