@@ -33,7 +33,8 @@ struct cache_config {
     bool evict;            /* false: refuse writes when full */
     bool issue_cas;        /* false: every token is 0 */
     bool preallocate;      /* make the memory resident at once */
-    bool prefault;         /* start a thread that readies memory while the cache grows */
+    bool compress;         /* see cache_compress() */
+    bool helper_threads;   /* start threads that ready memory and train dictionaries */
     double class_factor;   /* memcached's -f and -n, which shape the class labels */
     unsigned class_min;
     cache_time now;
@@ -44,6 +45,8 @@ struct cache_config {
     void (*wake)(void *context, unsigned thread);
     /* Reports a live item as it is evicted, on the evicting thread. May be nullptr. */
     void (*evicted)(void *context, unsigned thread, const struct item *item);
+    /* Has malloc() give what was freed to the kernel. Any thread may call it. May be nullptr. */
+    void (*trim_allocator)(void);
 };
 
 /* From now on, memory that any cache commits is locked, as far as RLIMIT_MEMLOCK allows. */
@@ -66,6 +69,11 @@ void cache_keep_views(struct cache_thread *thread, bool keep);
  */
 bool cache_maintain(struct cache_thread *thread);
 
+/* Ask after cache_maintain(). If so, call cache_compress() when the thread has time to spare. */
+bool cache_may_compress(const struct cache_thread *thread);
+/* Compresses a few cold values, in tens of microseconds. True if there may be more to do. */
+bool cache_compress(struct cache_thread *thread);
+
 /* ---- Reading ---- */
 
 uint64_t cache_hash(const struct cache_thread *thread, const char *key, size_t len);
@@ -82,8 +90,8 @@ void cache_prefetch(const struct cache_thread *thread, const uint64_t *hashes, u
 bool cache_get(struct cache_thread *thread, const struct key *key, struct item *item);
 /* The same without counting an access. */
 bool cache_peek(struct cache_thread *thread, const struct key *key, struct item *item);
-/* The value of any view, which lasts as long as the view does. */
-struct value cache_value(const struct item *item);
+/* The value of any of the thread's views. It lasts as long as the view does, at most. */
+struct value cache_value(struct cache_thread *thread, const struct item *item);
 
 /* ---- Writing ---- */
 

@@ -4,10 +4,19 @@
 #include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum {
     CACHE_LINE = 64
 };
+
+/* Zeroed. `size` is a multiple of a line. nullptr if there is no memory. */
+static inline void *allocate_lines(size_t size)
+{
+    void *memory = aligned_alloc(CACHE_LINE, size);
+    return memory ? memset(memory, 0, size) : nullptr;
+}
 
 typedef _Atomic int64_t counter;
 

@@ -59,6 +59,7 @@ struct item {
 struct value {
     const char *bytes;
     struct blob *blob; /* holds them if they are many, else nullptr; retain it to keep them */
+    bool is_decoded;   /* so they last only until the thread asks for another value */
 };
 
 struct item_part {
@@ -76,5 +77,6 @@ struct item_draft {
     uint32_t
         held; /* the length of the blobs that the parts lie in, which cannot make room for it */
     uint8_t marks;
-    bool is_claim; /* a lock, lease or counter: no look-aside fill, though it may follow a miss */
+    bool is_packed; /* for snapshots: the value is as a packed record held it */
+    bool is_claim;  /* a lock, lease or counter: no look-aside fill, though it may follow a miss */
 };

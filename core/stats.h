@@ -38,8 +38,21 @@ struct cache_memory_stats {
     uint64_t blobs;          /* stored large values, and the slivers between them */
     uint64_t uploads;        /* large values still arriving, or removed but still being sent */
     uint64_t lent;           /* see cache_borrow() */
+    uint64_t compression;    /* dictionaries, contexts and samples */
     uint64_t awaiting_epoch; /* unlinked, but a reader may still be looking */
     uint64_t spare;          /* free, and kept resident for reuse */
+};
+
+struct cache_compression_stats {
+    uint64_t items;        /* gauge */
+    uint64_t plain_bytes;  /* gauge: their values, as clients see them */
+    uint64_t packed_bytes; /* gauge: and as they are stored */
+    uint64_t dictionaries; /* gauge */
+    uint64_t trainings;
+    uint64_t decodes;
+    uint64_t training_ns;
+    uint64_t encoding_ns;
+    uint64_t decoding_ns; /* from a sample */
 };
 
 struct cache_stats {
@@ -64,6 +77,7 @@ struct cache_stats {
     uint32_t segment_size;
 
     struct cache_memory_stats memory;
+    struct cache_compression_stats compression;
     struct cache_class_stats classes[CACHE_CLASS_COUNT]; /* by class id; entry 0 is unused */
 };
 

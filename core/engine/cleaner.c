@@ -50,6 +50,15 @@ static int64_t overhead(const struct cache *cache)
            counter_read(&pool->used[USE_SEGMENTS]) - counter_read(&pool->used[USE_BLOBS]);
 }
 
+int64_t cleaner_live_bytes(const struct cache *cache)
+{
+    int64_t live = overhead(cache);
+    for (unsigned i = 0; i < partition_count(cache); i++) {
+        live += logs_weight(&cache->partitions[i].logs);
+    }
+    return live;
+}
+
 /*
  * Looks at all partitions, so that none evicts while another has memory to spare, and none shrinks
  * far below the rest. The one already held wins when it is nearly as good.
@@ -60,7 +69,6 @@ static struct plan make_plan(const struct cache *cache, struct partition *held)
     struct partition *heaviest = cache->partitions;
     struct partition *most_evictable = nullptr;
     int64_t most = 0;
-    int64_t live = overhead(cache);
 
     for (unsigned i = 0; i < partition_count(cache); i++) {
         struct partition *partition = &cache->partitions[i];
@@ -68,7 +76,6 @@ static struct plan make_plan(const struct cache *cache, struct partition *held)
             return (struct plan){TASK_DISCARD,
                                  held && partition_has_flushed(held) ? held : partition};
         }
-        live += logs_weight(&partition->logs);
         emptiest = emptiest_bin(partition) > emptiest_bin(emptiest) ? partition : emptiest;
         heaviest =
             logs_weight(&partition->logs) > logs_weight(&heaviest->logs) ? partition : heaviest;
@@ -78,7 +85,8 @@ static struct plan make_plan(const struct cache *cache, struct partition *held)
     }
 
     bool crowded =
-        cache->config.evict && live > counter_read(&cache->pool.limit) / 100 * CROWDED_PERCENT;
+        cache->config.evict &&
+        cleaner_live_bytes(cache) > counter_read(&cache->pool.limit) / 100 * CROWDED_PERCENT;
     unsigned worthwhile = crowded ? WORTHWHILE_BIN_IF_CROWDED : 1;
     unsigned best = emptiest_bin(emptiest);
     if (best >= worthwhile) {
@@ -112,6 +120,9 @@ static void choose_segment(struct cache *cache, struct partition *partition, enu
             (struct cleaning){.segment = logs_emptiest(logs), .allowance = INT64_MAX};
     } else if ((task == TASK_EVICT || early) && weight > 0) {
         enum log_id log = policy_choose_log(&partition->policy, logs, skip_blind);
+        if (log == LOG_MAIN && TAILQ_FIRST(&logs->queues[log]) == logs->open[log]) {
+            logs_close_segment(logs, log); /* or survivors would be judged again at once */
+        }
         partition->cleaning = (struct cleaning){
             .segment = TAILQ_FIRST(&logs->queues[log]),
             .evicting = true,
@@ -126,8 +137,8 @@ static void relocate(struct cache_thread *thread, struct partition *partition,
 {
     struct record *old = entry->record;
     uint32_t size = record_size(old);
-    struct record *copy =
-        logs_append(&partition->logs, log, size, record_weight(old), record_expiry(old));
+    struct record *copy = logs_append(&partition->logs, partition->logs.open[log], size,
+                                      record_weight(old), record_expiry(old));
     /* Readers may be storing to the first word. */
     atomic_init(&copy->usage, usage);
     memcpy((char *)copy + sizeof copy->usage, (char *)old + sizeof old->usage,
@@ -228,13 +239,9 @@ static bool clean_batch(struct cache_thread *thread, struct partition *partition
         offset = (char *)batch.entries[done].record - segment->bytes;
     }
 
-    segment->holes -= offset - segment->start;
-    segment->start = offset;
-    if (segment->start == segment->end) {
-        partition_release_segment(partition, segment);
+    if (partition_consume(partition, segment, offset)) {
         counter_add(&thread->tally.segments_cleaned, 1);
     } else if (cleaning->allowance <= 0) {
-        logs_rebin(&partition->logs, segment);
         cleaning->segment = nullptr;
     }
     return done == batch.count;

@@ -45,3 +45,5 @@ static inline bool cleaner_has_easy_work(const struct partition *held)
 
 /* Whether there is anything that cleaning could free. */
 bool cleaner_has_plan(const struct cache *cache);
+/* All that is in use and that compacting would not free. */
+int64_t cleaner_live_bytes(const struct cache *cache);

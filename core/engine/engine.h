@@ -25,11 +25,19 @@ struct sweep {
     cache_time not_before;
 };
 
+/* What compression keeps for each partition. */
+struct packing {
+    atomic_bool taken; /* by a thread that is in mid-slice, and may not hold the partition */
+    unsigned dooms;    /* of dictionaries, that it has heard of */
+    int64_t hot_debt;  /* bytes left plain for being hot, beyond their share */
+};
+
 struct partition {
     /* Read by every lookup, and seldom written. */
     alignas(CACHE_LINE) struct index index;
     _Atomic uint32_t generation; /* if behind the cache's, all that is here was flushed */
     unsigned owner;
+    struct misses misses;
 
     /* The rest belongs to the holder. */
     alignas(CACHE_LINE) atomic_bool held;
@@ -37,6 +45,7 @@ struct partition {
     struct holes holes;
     struct cleaning cleaning;
     struct sweep sweep;
+    struct packing packing;
     struct policy policy;
     int64_t staying;         /* weight of blind items in a row whose stay has saved them */
     counter all_stay_in;     /* 1 + the stay's revision in which all were found to be so */
@@ -69,10 +78,6 @@ struct transaction {
     struct item view;
 };
 
-enum {
-    RECENT_MISSES = 4096
-};
-
 struct cache_thread {
     alignas(CACHE_LINE) struct cache *cache;
     struct epoch_reader *reader;
@@ -86,7 +91,6 @@ struct cache_thread {
     unsigned next_to_maintain; /* counts through its own partitions */
     atomic_bool woken;
     struct tally tally;
-    uint32_t recent_misses[RECENT_MISSES]; /* fingerprints, which tell a fill from a blind write */
 };
 
 struct cache {
@@ -101,6 +105,7 @@ struct cache {
     counter largest_blob;        /* likewise */
     struct cache_config config;
     struct cache_thread *threads;
+    struct compression *compression;
     struct hash_secret secret;
     struct classes classes;
     atomic_uint failing_allocations;
@@ -125,7 +130,8 @@ static inline struct stay_outlook stay_outlook_of(const struct cache *cache)
     const struct pool *pool = &cache->pool;
     return (struct stay_outlook){
         .capacity = counter_read(&pool->limit) - counter_read(&pool->used[USE_INDEX]) -
-                    counter_read(&pool->used[USE_LENT]),
+                    counter_read(&pool->used[USE_LENT]) -
+                    counter_read(&pool->used[USE_COMPRESSION]),
         .last_token = atomic_load_explicit(&cache->last_cas, memory_order_relaxed),
     };
 }
@@ -136,16 +142,6 @@ static inline void thread_end_views(struct cache_thread *thread)
     if (!thread->keeps_views) {
         epoch_refresh(&thread->cache->pool.epochs, thread->reader);
     }
-}
-
-static inline uint32_t *miss_entry(struct cache_thread *thread, uint64_t hash)
-{
-    return &thread->recent_misses[(hash >> 32) % RECENT_MISSES];
-}
-
-static inline uint32_t miss_fingerprint(uint64_t hash)
-{
-    return (uint32_t)hash | 1;
 }
 
 static inline size_t item_nominal_size(const struct cache *cache, const struct item *item)

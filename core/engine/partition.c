@@ -77,6 +77,7 @@ void partition_remove(struct cache_thread *thread, struct partition *partition,
     thread_view(thread, record, &item);
     table_remove(at, hash);
     logs_kill(&partition->logs, record);
+    logs_count_packed(&partition->logs, record, -1);
     partition->logs.items--;
     tally_item(thread, &item, record_size(record), -1);
     count_departure(thread, &item, record_usage(record), why);
@@ -97,6 +98,19 @@ void partition_release_segment(struct partition *partition, struct segment *segm
     holes_forget(&partition->holes, index_reference(&partition->index, segment_record(segment, 0)),
                  segment_size(&partition->logs) / RECORD_ALIGN);
     logs_release(&partition->logs, segment);
+}
+
+bool partition_consume(struct partition *partition, struct segment *segment, uint32_t offset)
+{
+    segment->holes -= offset - segment->start;
+    segment->start = offset;
+    bool is_empty = segment->start == segment->end;
+    if (is_empty) {
+        partition_release_segment(partition, segment);
+    } else {
+        logs_rebin(&partition->logs, segment);
+    }
+    return is_empty;
 }
 
 static void discard_records(struct cache_thread *thread, struct segment *segment)

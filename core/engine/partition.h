@@ -67,6 +67,9 @@ void partition_remove(struct cache_thread *thread, struct partition *partition,
 /* Retires a segment that holds nothing live, and moves the cleaner and the sweep off it. */
 void partition_release_segment(struct partition *partition, struct segment *segment);
 
+/* For a segment with nothing live before `offset`. True if that was all, and it is released. */
+bool partition_consume(struct partition *partition, struct segment *segment, uint32_t offset);
+
 /* Frees a little of what a flush left behind. */
 void partition_discard_flushed(struct cache_thread *thread, struct partition *partition);
 

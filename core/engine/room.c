@@ -115,7 +115,7 @@ enum cache_status room_allow_growth(struct cache_thread *thread, int64_t blob_si
 
 /* ---- Lending ---- */
 
-enum cache_status cache_borrow(struct cache_thread *thread, size_t size)
+enum cache_status room_borrow(struct cache_thread *thread, size_t size, enum pool_use use)
 {
     struct cache *cache = thread->cache;
     stay_count_writes(&cache->stay, 0, stay_outlook_of(cache)); /* earlier loans shorten stays */
@@ -124,8 +124,13 @@ enum cache_status cache_borrow(struct cache_thread *thread, size_t size)
     if (status == CACHE_OK && !cache->config.evict && cache_room(cache).unused < size) {
         status = CACHE_NO_MEMORY;
     }
-    return status == CACHE_OK ? update_demand(thread, pool_lend(&cache->pool, size), size, 0)
+    return status == CACHE_OK ? update_demand(thread, pool_lend(&cache->pool, size, use), size, 0)
                               : status;
+}
+
+enum cache_status cache_borrow(struct cache_thread *thread, size_t size)
+{
+    return room_borrow(thread, size, USE_LENT);
 }
 
 void cache_repay(struct cache *cache, size_t size)

@@ -27,5 +27,8 @@ void room_make(struct cache_thread *thread, int64_t size);
 void room_keep_for_overwrites(struct cache *cache, int64_t blob_size);
 enum cache_status room_allow_growth(struct cache_thread *thread, int64_t blob_size);
 
+/* As cache_borrow(). */
+enum cache_status room_borrow(struct cache_thread *thread, size_t size, enum pool_use use);
+
 /* Each tick: forgets a demand whose asker has gone, and asks again for what the kernel denied. */
 void room_review(struct cache_thread *thread);

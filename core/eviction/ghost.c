@@ -43,19 +43,31 @@ void ghost_add(struct ghost *ghost, uint64_t hash, unsigned note)
     }
 }
 
-int ghost_take(struct ghost *ghost, uint64_t hash)
+/* As ghost_find(). `*shift` says where in its set the key is. */
+static int locate(const struct ghost *ghost, uint64_t hash, unsigned *shift)
 {
-    if (!ghost->sets) {
-        return -1;
-    }
-    uint64_t *set = set_of(ghost, hash);
-    for (unsigned shift = 0; shift < 64; shift += ENTRY_BITS) {
-        unsigned note = (uint16_t)(*set >> shift) ^ fingerprint(hash);
+    for (*shift = 0; ghost->sets && *shift < 64; *shift += ENTRY_BITS) {
+        unsigned note = (uint16_t)(*set_of(ghost, hash) >> *shift) ^ fingerprint(hash);
         if (note < 1 << NOTE_BITS) {
-            uint64_t newer = ((uint64_t)1 << shift) - 1;
-            *set = (*set & newer) | ((*set >> ENTRY_BITS) & ~newer);
             return (int)note;
         }
     }
     return -1;
+}
+
+int ghost_find(const struct ghost *ghost, uint64_t hash)
+{
+    return locate(ghost, hash, &(unsigned){});
+}
+
+int ghost_take(struct ghost *ghost, uint64_t hash)
+{
+    unsigned shift;
+    int note = locate(ghost, hash, &shift);
+    if (note >= 0) {
+        uint64_t *set = set_of(ghost, hash);
+        uint64_t newer = ((uint64_t)1 << shift) - 1;
+        *set = (*set & newer) | ((*set >> ENTRY_BITS) & ~newer);
+    }
+    return note;
 }

@@ -15,5 +15,7 @@ struct ghost {
 void ghost_fit(struct ghost *ghost, struct pool *pool, size_t entries);
 /* `note` is a number below 16. */
 void ghost_add(struct ghost *ghost, uint64_t hash, unsigned note);
-/* Removes the key and returns its note, or -1. */
+/* Returns the key's note, or -1. */
+int ghost_find(const struct ghost *ghost, uint64_t hash);
+/* Likewise, and removes the key. */
 int ghost_take(struct ghost *ghost, uint64_t hash);

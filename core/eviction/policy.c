@@ -55,6 +55,8 @@
 #define READ_WORTH 0.35F
 /* For each hit. Popular items outlast longer pauses; they also linger once forgotten. */
 #define WORTH_PER_HIT 0.75F
+/* With so many, and one in its last lap, size is ignored. More small items; hot large ones miss. */
+#define HOT_HITS 4
 /* The price of a lap, by idle level. Room is freed sooner; items read at long intervals miss. */
 static const float worth_needed[USAGE_IDLE_MAX] = {1, 2.6F, 4.6F, 7, 9.5F, 12, 15};
 /* Below this, a level takes one lap. Idle items leave sooner; those read at long intervals miss. */
@@ -119,30 +121,52 @@ static void resize_filled_log(struct policy *policy, float step, float weight)
 
 /* ---- Admitting ---- */
 
-struct placement policy_place_fill(struct policy *policy, uint64_t hash)
+/* Each kind of victim pulls by how often it is missed for each byte evicted. */
+static void note_missed_victim(struct policy *policy, int hits)
 {
-    int hits = ghost_take(&policy->ghost, hash);
-    policy->returned_share += ((float)(hits >= 0) - policy->returned_share) / RETURNS_AVERAGED;
-    if (hits < 0) {
-        return (struct placement){LOG_FILLED, 0, false};
-    }
-    /* Each kind of victim pulls by how often it is missed for each byte evicted. */
     float unread = clamp(policy->unread_share, UNREAD_SHARE_MIN, UNREAD_SHARE_MAX);
     resize_filled_log(policy, hits ? -READ_RETURN_STEP / (1 - unread) : UNREAD_RETURN_STEP / unread,
                       policy->mean_weight);
+}
+
+/* A client that reads an item once need not store it again when that read misses. */
+static void look_for_unfilled_miss(struct policy *policy, const struct misses *misses)
+{
+    uint64_t hash = misses_hear(misses, policy->next_miss++);
+    int hits = hash ? ghost_find(&policy->ghost, hash) : -1;
+    if (hits >= 0) {
+        note_missed_victim(policy, hits);
+    }
+}
+
+struct placement policy_place(struct policy *policy, const struct misses *misses, uint64_t hash)
+{
+    bool was_heard;
+    if (!misses_take(misses, hash, &was_heard)) {
+        return (struct placement){.log = LOG_BLIND};
+    }
+    look_for_unfilled_miss(policy, misses);
+    int hits = ghost_take(&policy->ghost, hash);
+    policy->returned_share += ((float)(hits >= 0) - policy->returned_share) / RETURNS_AVERAGED;
+    if (hits < 0) {
+        return (struct placement){.log = LOG_FILLED, .is_fill = true};
+    }
+    if (!was_heard) {
+        note_missed_victim(policy, hits);
+    }
 
     /* A new set of large items would otherwise keep losing to small ones that nobody reads. */
     bool thrashing = hits > 0 && policy->returned_share > THRASHING;
     return (struct placement){thrashing ? LOG_BLIND : LOG_MAIN, smaller(hits + 1, USAGE_HITS_MAX),
-                              true};
+                              .is_fill = true, .remembered = true};
 }
 
 /* ---- Choosing a log ---- */
 
 /* Negative if the log is empty. */
-static float lap_of(const struct policy *policy, const struct logs *logs, enum log_id log)
+static float lap_of(const struct logs *logs, enum log_id log)
 {
-    return (float)logs_lap(logs, log) / policy->turnover;
+    return (float)logs_lap(logs, log) / (float)logs_plain_weight(logs); /* as they were admitted */
 }
 
 static float share_in(const struct policy *policy, const struct logs *logs, enum log_id log)
@@ -155,14 +179,14 @@ static enum log_id choose(const struct policy *policy, const struct logs *logs)
     if (policy->loading && share_in(policy, logs, LOG_BLIND) > 0) {
         return LOG_BLIND;
     }
-    if (lap_of(policy, logs, LOG_MAIN) > LAP_MAX && policy->copy_debt < OVERDUE_DEBT_MAX) {
+    if (lap_of(logs, LOG_MAIN) > LAP_MAX && policy->copy_debt < OVERDUE_DEBT_MAX) {
         return LOG_MAIN;
     }
-    if (lap_of(policy, logs, LOG_FILLED) > LAP_MAX) {
+    if (lap_of(logs, LOG_FILLED) > LAP_MAX) {
         return LOG_FILLED;
     }
     float blind_lap = policy->main_read_share < MAIN_LITTLE_READ ? BLIND_LAP_LONG : BLIND_LAP;
-    if (lap_of(policy, logs, LOG_BLIND) > blind_lap) {
+    if (lap_of(logs, LOG_BLIND) > blind_lap) {
         return LOG_BLIND;
     }
     if (share_in(policy, logs, LOG_FILLED) > FILLED_SHARE_MIN + policy->extra_filled_share) {
@@ -183,7 +207,7 @@ enum log_id policy_choose_log(struct policy *policy, const struct logs *logs, bo
         bool filled = share_in(policy, logs, LOG_FILLED) > share_in(policy, logs, LOG_MAIN);
         log = filled ? LOG_FILLED : LOG_MAIN;
     }
-    policy->lap = lap_of(policy, logs, log);
+    policy->lap = lap_of(logs, log);
     if (policy->mean_weight == 0) {
         policy->mean_weight = policy->turnover / (float)logs->items;
     }
@@ -201,6 +225,9 @@ static bool has_earned_a_lap(const struct policy *policy, uint32_t usage, float 
 {
     unsigned hits = usage_hits(usage);
     float worth = hits ? READ_WORTH + WORTH_PER_HIT * (float)hits : UNREAD_WORTH;
+    if (usage_idle(usage) == 0 && hits >= HOT_HITS) {
+        return true; /* hits saturate, so it may be worth any number of small items */
+    }
     return usage_idle(usage) < USAGE_IDLE_MAX &&
            worth * policy->mean_weight >= worth_needed[usage_idle(usage)] * weight;
 }

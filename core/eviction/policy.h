@@ -7,6 +7,7 @@
 #pragma once
 
 #include "core/eviction/ghost.h"
+#include "core/eviction/misses.h"
 #include "core/logs/segment.h"
 
 /* Start it zeroed. */
@@ -15,7 +16,8 @@ struct policy {
     float extra_filled_share; /* what the filled log has earned, beyond its least share */
     int64_t copy_debt;        /* copying that evictions have not paid for, in bytes */
     uint32_t random;
-    bool loading; /* from a snapshot, whose order says little: the unread go first */
+    unsigned next_miss; /* to look at, in case no fill comes for it */
+    bool loading;       /* from a snapshot, whose order says little: the unread go first */
 
     /* Moving averages. */
     float mean_weight;     /* of new items; 0 until a log is first chosen */
@@ -31,11 +33,12 @@ struct policy {
 struct placement {
     enum log_id log;
     unsigned hits;
+    bool is_fill;
     bool remembered; /* the ghost knew the key */
 };
 
-/* For a key that is stored after a miss. */
-struct placement policy_place_fill(struct policy *policy, uint64_t hash);
+/* For a key that has no item. */
+struct placement policy_place(struct policy *policy, const struct misses *misses, uint64_t hash);
 
 /* The logs hold something, and so does the one that is chosen. With `skip_blind` it is another. */
 enum log_id policy_choose_log(struct policy *policy, const struct logs *logs, bool skip_blind);

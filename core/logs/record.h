@@ -3,10 +3,12 @@
  *
  *   usage   | last access 22 | fetched 1 | hits 3 | idle level 3 | format 3 |
  *   expiry  | 32 |
- *   shape   | CAS bits 32-37 | young 1 | dead 1 | won 1 | stale 1 | value len 14 | key len 8 |
+ *   shape   | CAS bits 32-37 | young 1 | dead 1 | won 1 | stale 1 | field len 14 | key len 8 |
  *   cas_low | 32 |
- *   then the client's flags and CAS bits 32-63, each only if needed; the key; the value.
- *   A token that has its own word leaves its six bits of `shape` to a stamp: see eviction/stay.h.
+ *   then the client's flags and CAS bits 32-63, each only if needed; the key; the field.
+ *   The field is the value, unless the record is indirect: then a blob's address, or a packed
+ * value. A token that has its own word leaves its six bits of `shape` to a stamp: see
+ * eviction/stay.h.
  *
  * Any reader may store to `usage`: a race loses an access at worst, since the format bits never
  * change. Only the partition's holder stores to `expiry` and `shape`. The rest is immutable.
@@ -16,6 +18,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "core/codec/packed.h"
 #include "core/memory/blob.h"
 
 struct record {
@@ -32,7 +35,7 @@ enum {
 
     USAGE_HAS_FLAGS = 1 << 0,
     USAGE_WIDE_CAS = 1 << 1,
-    USAGE_BLOB = 1 << 2, /* the value field is a pointer to a blob */
+    USAGE_INDIRECT = 1 << 2,
     USAGE_IDLE_SHIFT = 3,
     USAGE_IDLE_MAX = 7,
     USAGE_HITS_SHIFT = 6,
@@ -40,7 +43,7 @@ enum {
     USAGE_FETCHED = 1 << 9,
     USAGE_TIME_SHIFT = 10,
 
-    SHAPE_VALUE_SHIFT = 8,
+    SHAPE_FIELD_SHIFT = 8,
     SHAPE_STALE = 1 << 22,
     SHAPE_WON = 1 << 23,
     SHAPE_DEAD = 1 << 24,
@@ -49,7 +52,8 @@ enum {
     NARROW_CAS_BITS = 38,
     RECORD_STAMP_MAX = 63,
 };
-static_assert(CACHE_BLOB_MIN << SHAPE_VALUE_SHIFT == SHAPE_STALE, "a value's length must fit");
+static_assert(CACHE_BLOB_MIN << SHAPE_FIELD_SHIFT == SHAPE_STALE, "a value's length must fit");
+static_assert(sizeof(void *) == PACKED_LEN_AVOIDED, "its length tells what an indirect field is");
 
 static inline uint32_t record_usage(const struct record *record)
 {
@@ -131,15 +135,20 @@ static inline unsigned extension_count(uint32_t usage)
     return !!(usage & USAGE_HAS_FLAGS) + !!(usage & USAGE_WIDE_CAS);
 }
 
-static inline uint32_t shape_value_len(uint32_t shape)
+static inline uint32_t shape_field_len(uint32_t shape)
 {
-    return (shape >> SHAPE_VALUE_SHIFT) & (CACHE_BLOB_MIN - 1);
+    return (shape >> SHAPE_FIELD_SHIFT) & (CACHE_BLOB_MIN - 1);
+}
+
+static inline uint32_t shape_with_field_len(uint32_t shape, uint32_t len)
+{
+    return (shape & ~((CACHE_BLOB_MIN - 1) << SHAPE_FIELD_SHIFT)) | len << SHAPE_FIELD_SHIFT;
 }
 
 static inline uint32_t record_size_of(uint32_t usage, uint32_t shape)
 {
     uint32_t size = sizeof(struct record) + extension_count(usage) * sizeof(uint32_t) +
-                    (uint8_t)shape + shape_value_len(shape);
+                    (uint8_t)shape + shape_field_len(shape);
     return (size + RECORD_ALIGN - 1) & -RECORD_ALIGN;
 }
 
@@ -180,9 +189,47 @@ static inline struct blob *blob_after(const char *key, uint8_t key_len)
     return blob;
 }
 
+static inline bool record_is_plain(const struct record *record)
+{
+    return !(record_usage(record) & USAGE_INDIRECT);
+}
+
 static inline bool record_has_blob(const struct record *record)
 {
-    return record_usage(record) & USAGE_BLOB;
+    return !record_is_plain(record) && shape_field_len(record_shape(record)) == sizeof(void *);
+}
+
+static inline bool record_is_packed(const struct record *record)
+{
+    return !record_is_plain(record) && !record_has_blob(record);
+}
+
+static inline struct item_part record_field(const struct record *record)
+{
+    return (struct item_part){record_key(record) + record_key_len(record),
+                              shape_field_len(record_shape(record))};
+}
+
+/* As clients see it. */
+static inline uint32_t record_value_len(const struct record *record)
+{
+    struct item_part field = record_field(record);
+    return record_is_plain(record)   ? field.len
+           : record_has_blob(record) ? blob_after(field.bytes, 0)->len
+                                     : packed_plain_len(field.bytes);
+}
+
+/* Writes the same item with another field, which `usage` and `shape` describe. */
+static inline void record_copy_as(struct record *copy, const struct record *record, uint32_t usage,
+                                  uint32_t shape, const char *field)
+{
+    atomic_init(&copy->usage, usage);
+    atomic_init(&copy->expiry, record_expiry(record));
+    atomic_init(&copy->shape, shape);
+    copy->cas_low = record->cas_low;
+    size_t before_field = record_field(record).bytes - (const char *)record->extensions;
+    memcpy(mempcpy(copy->extensions, record->extensions, before_field), field,
+           shape_field_len(shape));
 }
 
 /* nullptr if it has none. */
@@ -199,6 +246,14 @@ static inline int64_t record_weight(const struct record *record)
     return record_size(record) + (blob ? blob_size(blob) : 0);
 }
 
+/* What it would weigh if it were not packed. */
+static inline int64_t record_plain_weight(const struct record *record)
+{
+    return record_is_packed(record)
+               ? (int64_t)record_size(record) + record_value_len(record) - record_field(record).len
+               : record_weight(record);
+}
+
 /* Fills all of the view but its class. */
 static inline void record_view(const struct record *record, cache_time now, struct item *item)
 {
@@ -212,8 +267,7 @@ static inline void record_view(const struct record *record, cache_time now, stru
     item->key = (const char *)extension;
     item->key_len = (uint8_t)shape;
     item->record = record;
-    item->value_len =
-        usage & USAGE_BLOB ? blob_after(item->key, item->key_len)->len : shape_value_len(shape);
+    item->value_len = usage & USAGE_INDIRECT ? record_value_len(record) : shape_field_len(shape);
     item->expiry = record_expiry(record);
     item->last_access = usage_last_access(usage, now);
     item->marks = (usage & USAGE_FETCHED ? ITEM_FETCHED : 0) |

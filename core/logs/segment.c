@@ -6,8 +6,16 @@ static void reset(struct logs *logs)
 {
     for (unsigned log = 0; log < LOG_COUNT; log++) {
         TAILQ_INIT(&logs->queues[log]);
-        logs->open[log] = nullptr;
+        logs->open[log] = logs->packing_into[log] = nullptr;
         counter_set(&logs->weight[log], 0);
+    }
+    TAILQ_INIT(&logs->unprobed);
+    counter_set(&logs->unprobed_count, 0);
+    logs->packing_from = nullptr;
+    counter_set(&logs->packed.plain_bytes, 0);
+    counter_set(&logs->packed.packed_bytes, 0);
+    for (unsigned slot = 0; slot < DICTIONARY_SLOTS; slot++) {
+        counter_set(&logs->packed.records[slot], 0);
     }
     logs->items = 0;
     memset(logs->bins, 0, sizeof logs->bins);
@@ -46,6 +54,21 @@ void logs_rebin(struct logs *logs, struct segment *segment)
     move_to_bin(logs, segment, segment_due_bin(logs, segment));
 }
 
+static void mark_unprobed(struct logs *logs, struct segment *segment)
+{
+    segment->is_unprobed = true;
+    counter_add(&logs->unprobed_count, 1);
+}
+
+void logs_note_probed(struct logs *logs, struct segment *segment)
+{
+    if (segment->is_unprobed) {
+        segment->is_unprobed = false;
+        TAILQ_REMOVE(&logs->unprobed, segment, in_unprobed);
+        counter_add(&logs->unprobed_count, -1);
+    }
+}
+
 void logs_close_segment(struct logs *logs, enum log_id log)
 {
     struct segment *segment = logs->open[log];
@@ -53,27 +76,72 @@ void logs_close_segment(struct logs *logs, enum log_id log)
         logs->open[log] = nullptr;
         segment->closed = logs->admitted;
         logs_rebin(logs, segment);
+        mark_unprobed(logs, segment);
+        TAILQ_INSERT_TAIL(&logs->unprobed, segment, in_unprobed);
     }
 }
 
-bool logs_open_segment(struct logs *logs, enum log_id log, enum pool_priority priority)
+void logs_probe_all_again(struct logs *logs)
+{
+    logs->packing_from = nullptr;
+    for (unsigned log = 0; log < LOG_COUNT; log++) {
+        logs->packing_into[log] = nullptr;
+        logs_close_segment(logs, log);
+        struct segment *segment;
+        TAILQ_FOREACH(segment, &logs->queues[log], in_log)
+        {
+            if (!segment->is_unprobed) {
+                mark_unprobed(logs, segment);
+                TAILQ_INSERT_HEAD(&logs->unprobed, segment, in_unprobed);
+            }
+        }
+    }
+}
+
+/* It is in no queue yet. */
+static struct segment *take_segment(struct logs *logs, enum log_id log, int64_t opened,
+                                    enum pool_priority priority)
 {
     void *bytes = pool_take(logs->pool, logs->heap, segment_size(logs), USE_SEGMENTS, priority);
     if (!bytes) {
-        return false;
+        return nullptr;
     }
-    logs_close_segment(logs, log);
     struct segment *segment = segment_of(logs, bytes);
     *segment = (struct segment){
         .expiry_due = NO_EXPIRY_DUE,
         .log = log,
         .bytes = bytes,
-        .opened = logs->admitted,
+        .opened = opened,
         .retired = {.heap = logs->heap, .start = bytes, .size = segment_size(logs)},
     };
-    TAILQ_INSERT_TAIL(&logs->queues[log], segment, in_log);
-    logs->open[log] = segment;
-    return true;
+    return segment;
+}
+
+bool logs_open_segment(struct logs *logs, enum log_id log, enum pool_priority priority)
+{
+    struct segment *segment = take_segment(logs, log, logs->admitted, priority);
+    if (segment) {
+        logs_close_segment(logs, log);
+        TAILQ_INSERT_TAIL(&logs->queues[log], segment, in_log);
+        logs->open[log] = segment;
+    }
+    return segment;
+}
+
+struct segment *logs_space_for_packed(struct logs *logs, uint32_t size)
+{
+    struct segment *from = logs->packing_from;
+    struct segment *into = logs->packing_into[from->log];
+    if (!into || into->end + size > segment_size(logs)) {
+        into = take_segment(logs, from->log, from->opened, PRIORITY_UPKEEP);
+        if (!into) {
+            return nullptr;
+        }
+        TAILQ_INSERT_BEFORE(from, into, in_log);
+        logs->packing_into[from->log] = into;
+    }
+    into->closed = larger(into->closed, from->closed);
+    return into;
 }
 
 struct segment *logs_emptiest(const struct logs *logs)
@@ -97,8 +165,11 @@ void logs_release(struct logs *logs, struct segment *segment)
 {
     move_to_bin(logs, segment, 0);
     TAILQ_REMOVE(&logs->queues[segment->log], segment, in_log);
-    if (logs->open[segment->log] == segment) {
-        logs->open[segment->log] = nullptr;
+    logs_note_probed(logs, segment);
+    struct segment **roles[] = {&logs->open[segment->log], &logs->packing_into[segment->log],
+                                &logs->packing_from};
+    for (size_t i = 0; i < sizeof roles / sizeof *roles; i++) {
+        *roles[i] = *roles[i] == segment ? nullptr : *roles[i];
     }
     pool_retire(logs->pool, &segment->retired, USE_SEGMENTS);
 }

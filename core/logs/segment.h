@@ -30,14 +30,23 @@ struct segment {
     cache_time expiry_due; /* no record expires earlier */
     uint8_t log;
     uint8_t bin; /* holes, in 32nds of a segment; 0 while it is open */
+    bool is_unprobed;
     char *bytes;
     int64_t opened; /* in bytes admitted */
     int64_t closed;
     TAILQ_ENTRY(segment) in_log;
+    TAILQ_ENTRY(segment) in_unprobed;
     LIST_ENTRY(segment) in_bin;
     struct retired retired;
 };
 TAILQ_HEAD(segment_queue, segment);
+
+/* Of live packed records. Any thread may read these. */
+struct packed_totals {
+    counter plain_bytes;
+    counter packed_bytes;
+    counter records[DICTIONARY_SLOTS];
+};
 
 struct logs {
     /* What each write touches comes first. */
@@ -56,6 +65,12 @@ struct logs {
     struct segment_queue queues[LOG_COUNT];
     struct segment_queue flushed;
     LIST_HEAD(, segment) bins[HOLE_BINS];
+
+    struct segment_queue unprobed; /* closed, and not yet considered for packing; oldest first */
+    counter unprobed_count;
+    struct segment *packing_from;
+    struct segment *packing_into[LOG_COUNT];
+    struct packed_totals packed;
 };
 
 void logs_init(struct logs *logs, struct pool *pool, struct heap *heap);
@@ -86,7 +101,7 @@ bool logs_open_segment(struct logs *logs, enum log_id log, enum pool_priority pr
 /* Nothing more is appended to the log's open segment, if it has one. */
 void logs_close_segment(struct logs *logs, enum log_id log);
 
-/* Makes sure that logs_append() has room. False if the pool has no segment to give. */
+/* Makes sure that the open segment has room. False if the pool has no segment to give. */
 static inline bool logs_ensure_space(struct logs *logs, enum log_id log, uint32_t size,
                                      enum pool_priority priority)
 {
@@ -103,17 +118,16 @@ static inline void logs_note_expiry(struct logs *logs, struct segment *segment, 
     }
 }
 
-static inline struct record *logs_append(struct logs *logs, enum log_id log, uint32_t size,
+static inline struct record *logs_append(struct logs *logs, struct segment *segment, uint32_t size,
                                          int64_t weight, cache_time expiry)
 {
-    struct segment *segment = logs->open[log];
     struct record *record = segment_record(segment, segment->end);
     segment->end += size;
     /* Taking a partition waits for all earlier stores, so the next ones must not miss. */
     for (uint32_t at = 0; at < size && at < APPEND_AHEAD; at += CACHE_LINE) {
         __builtin_prefetch(segment->bytes + segment->end + APPEND_AHEAD - at, 1);
     }
-    counter_add(&logs->weight[log], weight);
+    counter_add(&logs->weight[segment->log], weight);
     logs_note_expiry(logs, segment, expiry);
     return record;
 }
@@ -156,6 +170,33 @@ struct segment *logs_emptiest(const struct logs *logs);
 int64_t logs_lap(const struct logs *logs, enum log_id log);
 /* Retires a segment that holds nothing live. */
 void logs_release(struct logs *logs, struct segment *segment);
+
+/* ---- Packing ---- */
+
+/* Counts a record that has come, or with a `sign` of -1 gone, unless it was merely moved. */
+static inline void logs_count_packed(struct logs *logs, const struct record *record, int sign)
+{
+    if (record_is_packed(record)) {
+        struct item_part field = record_field(record);
+        counter_add(&logs->packed.plain_bytes, sign * (int64_t)packed_plain_len(field.bytes));
+        counter_add(&logs->packed.packed_bytes, sign * (int64_t)field.len);
+        counter_add(&logs->packed.records[packed_slot(field.bytes)], sign);
+    }
+}
+
+/* What the items would weigh if none were packed. */
+static inline int64_t logs_plain_weight(const struct logs *logs)
+{
+    return logs_weight(logs) + counter_read(&logs->packed.plain_bytes) -
+           counter_read(&logs->packed.packed_bytes);
+}
+
+void logs_note_probed(struct logs *logs, struct segment *segment);
+void logs_probe_all_again(struct logs *logs);
+/* A segment with room, near `packing_from` in its log. nullptr if the pool has none to give. */
+struct segment *logs_space_for_packed(struct logs *logs, uint32_t size);
+
+/* ---- Flushing ---- */
 
 /* Moves every segment to `flushed` at once, from where they are released in order. */
 void logs_flush(struct logs *logs);

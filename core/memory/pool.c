@@ -12,9 +12,11 @@ enum {
     RECLAIM_MAX = 512
 };
 
-/* Our libraries take more memory than memcached's, yet the same -m must fit the same container. */
+/* Our libraries and workers take more than memcached's, yet the same -m must fit the same pod. */
 enum {
-    WITHHELD_MAX = 2 << 20
+    WITHHELD_MAX = 2 << 20,
+    WITHHELD_PER_THREAD = 512 * 1024,
+    SMALL_LIMIT = 8 << 20, /* which has nothing to spare for threads */
 };
 
 /* At most a ninth of the smallest blob is padding, and the heap's own entries take under 1%. */
@@ -116,7 +118,9 @@ size_t pool_largest_limit(const struct pool *pool)
 
 void pool_set_limit(struct pool *pool, size_t limit)
 {
-    int64_t withheld = smaller(limit / 32, WITHHELD_MAX);
+    int64_t for_threads = (int64_t)(pool->epochs.reader_count - 1) * WITHHELD_PER_THREAD;
+    int64_t withheld = smaller(limit / 32, WITHHELD_MAX) +
+                       smaller(larger((int64_t)limit - SMALL_LIMIT, 0) / 16, for_threads);
     limit -= withheld;
     int64_t segment = (int64_t)1 << pool->heaps[HEAP_SEGMENTS].unit_shift;
     int64_t reserve = smaller(pool->min_reserve + limit / 1024, limit / 8);
@@ -428,13 +432,13 @@ void *pool_take_blob(struct pool *pool, unsigned thread, size_t size)
     return start;
 }
 
-bool pool_lend(struct pool *pool, size_t size)
+bool pool_lend(struct pool *pool, size_t size, enum pool_use use)
 {
     pthread_mutex_lock(&pool->lock);
     reclaim(pool);
     bool lent = may_take(pool, size, PRIORITY_CLIENT) && trim_for(pool, size);
     if (lent) {
-        charge(pool, USE_LENT, size);
+        charge(pool, use, size);
     }
     pthread_mutex_unlock(&pool->lock);
     return lent;

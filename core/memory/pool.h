@@ -17,12 +17,13 @@ enum pool_use {
     USE_INDEX,
     USE_GHOST,
     USE_BLOBS,
-    USE_SLIVERS, /* free, between blobs, but too short to give back: see heap.h */
-    USE_UPLOADS, /* blobs that are not stored yet */
-    USE_ORPHANS, /* blobs that were removed while a reply held them */
-    USE_LENT,    /* left unused, for the cache's user to allocate elsewhere */
-    USE_DENIED,  /* the kernel would not commit it */
-    USE_RETIRED, /* waiting for readers to move on */
+    USE_SLIVERS,     /* free, between blobs, but too short to give back: see heap.h */
+    USE_UPLOADS,     /* blobs that are not stored yet */
+    USE_ORPHANS,     /* blobs that were removed while a reply held them */
+    USE_LENT,        /* left unused, for the cache's user to allocate elsewhere */
+    USE_COMPRESSION, /* likewise, for dictionaries and what works with them */
+    USE_DENIED,      /* the kernel would not commit it */
+    USE_RETIRED,     /* waiting for readers to move on */
     USE_COUNT,
 };
 
@@ -126,7 +127,7 @@ void *pool_take_blob(struct pool *pool, unsigned thread, size_t size);
 void pool_shelve_blob(struct pool *pool, unsigned thread, struct retired *retired);
 
 /* Leaves `size` bytes of the limit unused and not resident. False if they are not free now. */
-bool pool_lend(struct pool *pool, size_t size);
+bool pool_lend(struct pool *pool, size_t size, enum pool_use use);
 /* Takes back what was lent, or what the kernel once denied. */
 void pool_recover(struct pool *pool, size_t size, enum pool_use use);
 

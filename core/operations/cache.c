@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "core/base/arithmetic.h"
+#include "core/compression/compression.h"
 #include "core/engine/room.h"
 
 enum {
@@ -44,12 +45,6 @@ static struct pool_layout layout_for(const struct cache_config *config)
     };
 }
 
-static void *allocate_lines(size_t size)
-{
-    void *memory = aligned_alloc(CACHE_LINE, size);
-    return memory ? memset(memory, 0, size) : nullptr;
-}
-
 static bool choose_secret(struct cache *cache)
 {
     if (cache->config.hash_seed) {
@@ -86,7 +81,9 @@ static bool build(struct cache *cache)
         partition->index.secret = &cache->secret;
         partition->index.pool = &cache->pool;
         partition->index.partition_bits = cache->partition_bits;
-        if (!holes_init(&partition->holes, config->threads)) {
+        size_t misses = config->threads > layout.partitions / 4 ? MISSES_MAX : MISSES_MAX / 4;
+        partition->misses = (struct misses){allocate_lines(misses * sizeof(uint64_t)), misses - 1};
+        if (!partition->misses.entries || !holes_init(&partition->holes, config->threads)) {
             return false;
         }
     }
@@ -100,7 +97,8 @@ static bool build(struct cache *cache)
     if (config->preallocate) {
         pool_preallocate(&cache->pool);
     }
-    return !config->prefault || pool_start_prefaulting(&cache->pool);
+    return compression_init(cache) &&
+           (!config->helper_threads || pool_start_prefaulting(&cache->pool));
 }
 
 struct cache *cache_create(const struct cache_config *config)
@@ -128,9 +126,11 @@ struct cache *cache_create(const struct cache_config *config)
 void cache_destroy(struct cache *cache)
 {
     if (cache) {
+        compression_destroy(cache);
         pool_destroy(&cache->pool);
         for (unsigned i = 0; cache->partitions && i < partition_count(cache); i++) {
             holes_destroy(&cache->partitions[i].holes);
+            free(cache->partitions[i].misses.entries);
         }
         free(cache->partitions);
         free(cache->threads);

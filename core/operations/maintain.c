@@ -1,5 +1,6 @@
 /* The upkeep that each owner does for its partitions when no write does it for them. */
 #include "core/base/arithmetic.h"
+#include "core/compression/compression.h"
 #include "core/engine/cleaner.h"
 #include "core/engine/partition.h"
 #include "core/engine/room.h"
@@ -70,6 +71,7 @@ bool cache_maintain(struct cache_thread *thread)
     bool woken = atomic_exchange_explicit(&thread->woken, false, memory_order_relaxed);
     room_review(thread);
     thread_end_views(thread);
+    compression_review(thread);
     /* Expired items go first, so that live ones are not evicted in their place. */
     bool more = pool_maintain(&cache->pool, thread->id) || maintain_partitions(thread);
     /* Writers clean the rest of the way, so a cache that only just fits is left whole. */

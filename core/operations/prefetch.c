@@ -52,6 +52,7 @@ void cache_prefetch(const struct cache_thread *thread, const uint64_t *hashes, u
                               records + RECORDS_MAX);
         if (end == first) {
             __builtin_prefetch(probes[i].table); /* an insert counts itself there */
+            __builtin_prefetch(misses_entry(&partition_of(cache, hashes[i])->misses, hashes[i]));
         }
     }
     for (const char **record = records; record < end; record++) {

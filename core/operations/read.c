@@ -1,4 +1,5 @@
 /* Lookups, which take no lock. */
+#include "core/compression/compression.h"
 #include "core/engine/partition.h"
 
 uint64_t cache_hash(const struct cache_thread *thread, const char *key, size_t len)
@@ -35,7 +36,7 @@ bool cache_get(struct cache_thread *thread, const struct key *key, struct item *
 {
     struct record *record = look_up(thread, key, item);
     if (!record) {
-        *miss_entry(thread, key->hash) = miss_fingerprint(key->hash);
+        misses_add(&partition_of(thread->cache, key->hash)->misses, key->hash);
         return false;
     }
     record_count_access(record, thread->now);
@@ -48,11 +49,13 @@ bool cache_peek(struct cache_thread *thread, const struct key *key, struct item 
     return look_up(thread, key, item);
 }
 
-struct value cache_value(const struct item *item)
+struct value cache_value(struct cache_thread *thread, const struct item *item)
 {
-    if (record_has_blob(item->record)) {
-        struct blob *blob = blob_after(item->key, item->key_len);
-        return (struct value){blob->bytes, blob};
+    if (record_is_plain(item->record)) {
+        return (struct value){.bytes = item->key + item->key_len};
     }
-    return (struct value){item->key + item->key_len, nullptr};
+    struct blob *blob = record_blob(item->record);
+    return blob ? (struct value){.bytes = blob->bytes, .blob = blob}
+                : (struct value){.bytes = compression_unpack(thread, record_field(item->record)),
+                                 .is_decoded = true};
 }

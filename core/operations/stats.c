@@ -1,6 +1,7 @@
 #include "core/stats.h"
 
 #include "core/base/arithmetic.h"
+#include "core/compression/compression.h"
 #include "core/engine/engine.h"
 
 /* The sum over all threads of one field of their tallies, given as that field in the first. */
@@ -50,6 +51,7 @@ static struct cache_memory_stats gather_memory(const struct pool *pool)
         .blobs = counter_read(&pool->used[USE_BLOBS]) + counter_read(&pool->used[USE_SLIVERS]),
         .uploads = counter_read(&pool->used[USE_UPLOADS]) + counter_read(&pool->used[USE_ORPHANS]),
         .lent = counter_read(&pool->used[USE_LENT]),
+        .compression = counter_read(&pool->used[USE_COMPRESSION]),
         .awaiting_epoch = counter_read(&pool->used[USE_RETIRED]),
         .spare = counter_read(&pool->spare),
     };
@@ -79,6 +81,7 @@ void cache_stats(const struct cache *cache, struct cache_stats *out)
         .memory = gather_memory(&cache->pool),
     };
     out->bytes = out->live_bytes + counter_read(&cache->pool.used[USE_BLOBS]);
+    compression_stats(cache, &out->compression);
     int64_t age = 0;
     for (unsigned i = 0; i < partition_count(cache); i++) {
         out->index_rebuilds += counter_read(&cache->partitions[i].index.rebuilds);

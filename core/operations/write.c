@@ -1,5 +1,6 @@
 /* Transactions, and the blobs that they store. */
 #include "core/base/arithmetic.h"
+#include "core/compression/compression.h"
 #include "core/engine/cleaner.h"
 #include "core/engine/partition.h"
 #include "core/engine/room.h"
@@ -137,14 +138,12 @@ static struct placement place(struct cache_thread *thread, const struct item_dra
 {
     const struct transaction *transaction = &thread->transaction;
     if (transaction->record) {
-        return (struct placement){LOG_BLIND, usage_hits(record_usage(transaction->record)), false};
+        return (struct placement){.log = LOG_BLIND,
+                                  .hits = usage_hits(record_usage(transaction->record))};
     }
-    uint64_t hash = transaction->key->hash;
-    if (*miss_entry(thread, hash) != miss_fingerprint(hash)) {
-        return (struct placement){LOG_BLIND, 0, false};
-    }
-    *miss_entry(thread, hash) = 0; /* a miss asks for one fill */
-    struct placement placement = policy_place_fill(&transaction->partition->policy, hash);
+    struct partition *partition = transaction->partition;
+    struct placement placement =
+        policy_place(&partition->policy, &partition->misses, transaction->key->hash);
     placement.log = draft->is_claim ? LOG_BLIND : placement.log;
     return placement;
 }
@@ -162,8 +161,9 @@ static struct header header_for(const struct cache_thread *thread, const struct 
     return (struct header){
         .usage = usage_with(thread->now << USAGE_TIME_SHIFT, hits, 0) |
                  (draft->marks & ITEM_FETCHED ? USAGE_FETCHED : 0) |
-                 (draft->client_flags ? USAGE_HAS_FLAGS : 0) | (draft->blob ? USAGE_BLOB : 0),
-        .shape = thread->transaction.key->len | value_len << SHAPE_VALUE_SHIFT |
+                 (draft->client_flags ? USAGE_HAS_FLAGS : 0) |
+                 (draft->blob || draft->is_packed ? USAGE_INDIRECT : 0),
+        .shape = thread->transaction.key->len | value_len << SHAPE_FIELD_SHIFT |
                  (draft->marks & ITEM_STALE ? SHAPE_STALE : 0) |
                  (draft->marks & ITEM_WON ? SHAPE_WON : 0),
     };
@@ -203,6 +203,7 @@ static void count_toward_stays(struct cache_thread *thread, int64_t weight)
     if (thread->uncounted_writes >= counter_read(&pool->limit) >> 12) {
         stay_count_writes(&cache->stay, thread->uncounted_writes, stay_outlook_of(cache));
         thread->uncounted_writes = 0;
+        compression_note_writes(thread, thread->transaction.partition);
     }
 }
 
@@ -239,16 +240,18 @@ static void install(struct cache_thread *thread, struct record *record, uint32_t
         struct hole hole = {index_reference(&partition->index, old), record_size(old)};
         probe_set_reference(&transaction->probe, reference);
         logs_kill(&partition->logs, old);
+        logs_count_packed(&partition->logs, old, -1);
         holes_add(&partition->holes, &thread->cache->pool.epochs, hole);
         tally_item(thread, &transaction->view, hole.size, -1);
     } else {
         table_insert(&transaction->probe, transaction->key->hash, reference);
-        partition->logs.admitted += record_weight(record);
+        partition->logs.admitted += record_plain_weight(record);
         partition->logs.items++;
     }
     if (old_blob && blob != old_blob) {
         blob_supersede(old_blob, thread->id);
     }
+    logs_count_packed(&partition->logs, record, 1);
     transaction->record = record;
     thread_view(thread, record, &transaction->view);
     tally_item(thread, &transaction->view, size, 1);
@@ -281,7 +284,7 @@ static bool is_growth(const struct transaction *transaction, int64_t weight)
     const struct record *old = transaction->record;
     const int64_t counter_len_max = 20;
     const int64_t extensions_max = 2 * sizeof(uint32_t);
-    return !old || weight > record_weight(old) + extensions_max +
+    return !old || weight > record_plain_weight(old) + extensions_max +
                                 larger(counter_len_max - transaction->view.value_len, 0);
 }
 
@@ -317,6 +320,9 @@ static enum cache_status store(struct cache_thread *thread, const struct item_dr
     uint32_t size = record_size_of(header.usage | USAGE_WIDE_CAS, header.shape);
     enum cache_status status = make_space(thread, draft, placement.log, size);
     if (status != CACHE_OK) {
+        if (placement.is_fill) {
+            misses_add(&partition->misses, transaction->key->hash); /* for the next attempt */
+        }
         return status;
     }
     int64_t blob_weight = draft->blob ? blob_size(draft->blob) : 0;
@@ -330,7 +336,7 @@ static enum cache_status store(struct cache_thread *thread, const struct item_dr
     if (record) {
         header.shape |= SHAPE_YOUNG;
     } else {
-        record = logs_append(logs, placement.log, size, weight, draft->expiry);
+        record = logs_append(logs, logs->open[placement.log], size, weight, draft->expiry);
     }
     write_record(record, header, transaction->key, draft, cas);
     install(thread, record, size, draft->blob);

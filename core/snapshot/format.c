@@ -11,6 +11,8 @@ enum {
     TRAIT_RANK_SHIFT = 3,
     TRAIT_HAS_FLAGS = 1 << 6,
     TRAIT_HAS_EXPIRY = 1 << 7,
+    SLOT_IS_CURRENT = 1 << 7,
+    LEN_PACKED_SHIFT = 31,
 };
 static_assert(ITEM_FETCHED == 1 && ITEM_STALE == 2 && ITEM_WON == 4, "the format fixes the marks");
 
@@ -31,7 +33,7 @@ static uint64_t get(const char **in, size_t width)
 void snapshot_encode_header(const struct snapshot_header *header, char out[SNAPSHOT_HEADER_SIZE])
 {
     char *at = mempcpy(out, magic, sizeof magic);
-    put(&at, SNAPSHOT_VERSION, 4);
+    put(&at, header->has_dictionaries ? 2 : 1, 4);
     put(&at, header->pending_flush, 4);
     put(&at, header->last_cas, 8);
     for (unsigned rank = 0; rank < SNAPSHOT_RANKS; rank++) {
@@ -46,7 +48,9 @@ const char *snapshot_decode_header(const char *in, size_t len, struct snapshot_h
         return "it is not a ringcache snapshot";
     }
     in += sizeof magic;
-    if (get(&in, 4) != SNAPSHOT_VERSION) {
+    uint64_t version = get(&in, 4);
+    header->has_dictionaries = version == 2;
+    if (version != 1 && version != 2) {
         return "its format is of a newer or unknown version";
     }
     if (len < SNAPSHOT_HEADER_SIZE) {
@@ -61,15 +65,29 @@ const char *snapshot_decode_header(const char *in, size_t len, struct snapshot_h
     return nullptr;
 }
 
+void snapshot_encode_dictionary(struct snapshot_dictionary head,
+                                char out[SNAPSHOT_DICTIONARY_HEAD_SIZE])
+{
+    put(&out, head.slot | (head.is_current ? SLOT_IS_CURRENT : 0), 1);
+    put(&out, head.len, 4);
+}
+
+struct snapshot_dictionary snapshot_decode_dictionary(const char in[SNAPSHOT_DICTIONARY_HEAD_SIZE])
+{
+    unsigned first = get(&in, 1);
+    return (struct snapshot_dictionary){first & ~SLOT_IS_CURRENT, first & SLOT_IS_CURRENT,
+                                        get(&in, 4)};
+}
+
 size_t snapshot_encode_entry(const struct item *item, unsigned rank, char out[SNAPSHOT_ENTRY_MAX])
 {
     char *at = out;
     put(&at,
-        item->marks | rank << TRAIT_RANK_SHIFT | (item->client_flags ? TRAIT_HAS_FLAGS : 0) |
-            (item->expiry ? TRAIT_HAS_EXPIRY : 0),
+        (item->marks & TRAIT_MARKS) | rank << TRAIT_RANK_SHIFT |
+            (item->client_flags ? TRAIT_HAS_FLAGS : 0) | (item->expiry ? TRAIT_HAS_EXPIRY : 0),
         1);
     put(&at, item->key_len, 1);
-    put(&at, item->value_len, 4);
+    put(&at, item->value_len | (uint32_t)!!(item->marks & SNAPSHOT_PACKED) << LEN_PACKED_SHIFT, 4);
     put(&at, item->last_access, 4);
     put(&at, item->cas, 8);
     if (item->client_flags) {
@@ -90,9 +108,10 @@ size_t snapshot_decode_entry(const char *in, size_t len, struct item *item, unsi
         return 0;
     }
     *rank = (traits >> TRAIT_RANK_SHIFT) % SNAPSHOT_RANKS;
-    item->marks = traits & TRAIT_MARKS;
     item->key_len = get(&in, 1);
-    item->value_len = get(&in, 4);
+    uint32_t length_field = get(&in, 4);
+    item->value_len = length_field & ~(1U << LEN_PACKED_SHIFT);
+    item->marks = (traits & TRAIT_MARKS) | (length_field >> LEN_PACKED_SHIFT ? SNAPSHOT_PACKED : 0);
     item->last_access = get(&in, 4);
     item->cas = get(&in, 8);
     item->client_flags = traits & TRAIT_HAS_FLAGS ? get(&in, 4) : 0;

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "core/base/arithmetic.h"
+#include "core/compression/compression.h"
 #include "core/engine/cleaner.h"
 #include "core/snapshot/file.h"
 #include "core/snapshot/format.h"
@@ -111,6 +112,44 @@ static const char *read_header(struct input *input, struct snapshot_header *head
     return problem;
 }
 
+/* Puts each in the cache, if there is a thread. `*slots` gets a bit for each that can be used. */
+static bool read_dictionaries(struct input *input, struct cache_thread *thread, uint32_t *slots)
+{
+    for (uint32_t seen = 0;;) {
+        if (input->available < SNAPSHOT_DICTIONARY_HEAD_SIZE + DICTIONARY_MAX) {
+            refill(input);
+        }
+        if (input->available < SNAPSHOT_DICTIONARY_HEAD_SIZE) {
+            return false;
+        }
+        struct snapshot_dictionary head =
+            snapshot_decode_dictionary(consume(input, SNAPSHOT_DICTIONARY_HEAD_SIZE));
+        if (head.len == 0) {
+            return true;
+        }
+        if (head.slot >= DICTIONARY_SLOTS || seen >> head.slot & 1 || head.len > DICTIONARY_MAX ||
+            head.len > input->available) {
+            return false;
+        }
+        struct item_part bytes = {consume(input, head.len), head.len};
+        seen |= 1U << head.slot;
+        if (!thread || compression_restore(thread, head.slot, bytes, head.is_current)) {
+            *slots |= 1U << head.slot;
+        }
+    }
+}
+
+/* For an entry that was just read: whether its value is plain, or is packed as it could be. */
+static bool can_be_unpacked(const struct input *input, const struct item *item, uint32_t slots)
+{
+    const char *packed = input->next;
+    return !(item->marks & SNAPSHOT_PACKED) ||
+           (item->value_len >= PACKED_LEN_MIN && item->value_len != PACKED_LEN_AVOIDED &&
+            item->value_len <= input->available && slots >> packed_slot(packed) & 1 &&
+            item->value_len < packed_plain_len(packed) &&
+            packed_plain_len(packed) < CACHE_BLOB_MIN);
+}
+
 static bool at_end(const struct input *input)
 {
     return !input->available && input->offset == input->size;
@@ -125,11 +164,16 @@ static const char *verify(struct input *input)
     if (problem) {
         return problem;
     }
+    uint32_t slots = 0;
+    if (header.has_dictionaries && !read_dictionaries(input, nullptr, &slots)) {
+        return "it is damaged (a dictionary is invalid or cut short)";
+    }
     struct snapshot_rank found[SNAPSHOT_RANKS] = {};
     while (!at_end(input)) {
         struct item item;
         unsigned rank;
-        if (!read_entry(input, &item, &rank) || !transfer(input, nullptr, item.value_len)) {
+        if (!read_entry(input, &item, &rank) || !can_be_unpacked(input, &item, slots) ||
+            !transfer(input, nullptr, item.value_len)) {
             return "it is damaged (an item is invalid or cut short)";
         }
         found[rank].items++;
@@ -148,6 +192,7 @@ struct loader {
     struct cache_thread *thread;
     int64_t excess[SNAPSHOT_RANKS]; /* how much of each rank must be left out */
     uint64_t loaded, expired, left_out;
+    uint32_t slots; /* of the dictionaries that fitted */
     unsigned batched;
     struct incoming {
         struct item item; /* which has no record yet */
@@ -164,7 +209,7 @@ struct loader {
 static int64_t share_out(struct loader *loader, const struct snapshot_header *header)
 {
     const struct cache *cache = loader->thread->cache;
-    int64_t room = counter_read(&cache->pool.limit) - cleaner_goal(cache);
+    int64_t room = counter_read(&cache->pool.room) - cleaner_goal(cache);
     int64_t items = 0;
     for (int rank = SNAPSHOT_RANKS - 1; rank >= 0; rank--) {
         int64_t needed = header->ranks[rank].bytes + header->ranks[rank].items * ITEM_OVERHEAD;
@@ -176,12 +221,17 @@ static int64_t share_out(struct loader *loader, const struct snapshot_header *he
     return items;
 }
 
-static bool is_wanted(struct loader *loader, const struct item *item, unsigned rank)
+static bool is_wanted(struct loader *loader, const struct input *input, const struct item *item,
+                      unsigned rank)
 {
     const struct cache *cache = loader->thread->cache;
     bool expired = has_expired(item->expiry, loader->thread->now);
-    bool wanted = !expired && loader->excess[rank] <= 0 &&
-                  item_nominal_size(cache, item) <= cache->config.item_size_max;
+    bool wanted =
+        !expired && loader->excess[rank] <= 0 && can_be_unpacked(input, item, loader->slots);
+    uint32_t len =
+        wanted && item->marks & SNAPSHOT_PACKED ? packed_plain_len(input->next) : item->value_len;
+    wanted &= cache_nominal_size(cache, item->key_len, len, item->client_flags) <=
+              cache->config.item_size_max;
     loader->excess[rank] -= item->key_len + item->value_len + ITEM_OVERHEAD;
     loader->expired += expired;
     loader->left_out += !expired && !wanted;
@@ -199,8 +249,14 @@ static void store(struct loader *loader, const struct incoming *incoming)
         .cas = item->cas,
         .client_flags = item->client_flags,
         .expiry = item->expiry,
-        .marks = item->marks,
+        .marks = item->marks & ~SNAPSHOT_PACKED,
+        .is_packed = item->marks & SNAPSHOT_PACKED,
     };
+    if (draft.is_packed && !thread->cache->config.compress) {
+        draft.parts[0] = (struct item_part){compression_unpack(thread, draft.parts[0]),
+                                            packed_plain_len(draft.parts[0].bytes)};
+        draft.is_packed = false;
+    }
     enum cache_status status;
     do {
         const struct item *view;
@@ -264,7 +320,7 @@ static bool load_item(struct loader *loader, struct input *input)
     if (large) {
         store_batch(loader);
     }
-    if (!is_wanted(loader, item, incoming.rank)) {
+    if (!is_wanted(loader, input, item, incoming.rank)) {
         return transfer(input, nullptr, item->value_len);
     }
     incoming.key = (struct key){item->key, cache_hash(loader->thread, item->key, item->key_len),
@@ -299,7 +355,9 @@ static void load(struct cache *cache, struct input *input)
     set_loading(cache, true);
     cache_enter(loader.thread, options->now);
 
-    bool sound = !read_header(input, &header);
+    bool sound =
+        !read_header(input, &header) &&
+        (!header.has_dictionaries || read_dictionaries(input, loader.thread, &loader.slots));
     cache->last_cas = header.last_cas;
     int64_t share = share_out(&loader, &header) / partition_count(cache);
     for (unsigned i = 0; share > 0 && i < partition_count(cache); i++) {

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "core/base/arithmetic.h"
+#include "core/compression/compression.h"
 #include "core/engine/batch.h"
 #include "core/engine/partition.h"
 #include "core/snapshot/file.h"
@@ -89,6 +90,10 @@ static int next_item(const struct segment *segment, uint32_t *offset, cache_time
         const struct record *record = segment_next(segment, offset);
         if (!record_dead(record) && !has_expired(record_expiry(record), now)) {
             record_view(record, now, item);
+            if (record_is_packed(record)) {
+                item->marks |= SNAPSHOT_PACKED;
+                item->value_len = record_field(record).len;
+            }
             return larger(usage_hits(record_usage(record)), item->marks & ITEM_FETCHED);
         }
     }
@@ -101,11 +106,30 @@ static void count_segment(struct saver *saver, const struct segment *segment,
     struct item item;
     uint32_t offset = segment->start;
     for (int rank; (rank = next_item(segment, &offset, saver->options->now, &item)) >= 0;) {
+        header->has_dictionaries |= !!(item.marks & SNAPSHOT_PACKED);
         header->ranks[rank].items++;
         header->ranks[rank].bytes += item.key_len + item.value_len;
         saver->expected += SNAPSHOT_ENTRY_MAX + item.key_len + item.value_len;
         saver->items++;
     }
+}
+
+static void emit_dictionaries(struct saver *saver)
+{
+    char bytes[SNAPSHOT_DICTIONARY_HEAD_SIZE];
+    for (unsigned slot = 0; slot < DICTIONARY_SLOTS; slot++) {
+        bool is_current;
+        const struct dictionary *dictionary =
+            compression_dictionary(saver->cache, slot, &is_current);
+        if (dictionary) {
+            snapshot_encode_dictionary(
+                (struct snapshot_dictionary){slot, is_current, dictionary->len}, bytes);
+            emit(saver, bytes, sizeof bytes);
+            emit(saver, dictionary->bytes, dictionary->len);
+        }
+    }
+    snapshot_encode_dictionary((struct snapshot_dictionary){}, bytes);
+    emit(saver, bytes, sizeof bytes);
 }
 
 /* Also frees the index, which nothing needs any more. */
@@ -136,6 +160,9 @@ static void emit_header(struct saver *saver)
     char bytes[SNAPSHOT_HEADER_SIZE];
     snapshot_encode_header(&header, bytes);
     emit(saver, bytes, sizeof bytes);
+    if (header.has_dictionaries) {
+        emit_dictionaries(saver);
+    }
 }
 
 /* False if none is left. */
@@ -163,11 +190,10 @@ static bool emit_oldest_segment(struct saver *saver)
         char *entry = space_for(saver, SNAPSHOT_ENTRY_MAX);
         saver->buffered += snapshot_encode_entry(&item, rank, entry);
         emit(saver, item.key, item.key_len);
-        struct value value = cache_value(&item);
-        if (value.blob) {
-            emit_blob(saver, value.blob);
+        if (record_has_blob(item.record)) {
+            emit_blob(saver, record_blob(item.record));
         } else {
-            emit(saver, value.bytes, item.value_len);
+            emit(saver, record_field(item.record).bytes, item.value_len);
         }
     }
     logs_release(logs, oldest);

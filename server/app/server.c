@@ -8,6 +8,7 @@
 #include "server/admin/stats/stats.h"
 #include "server/admin/traffic/traffic.h"
 #include "server/auth/login.h"
+#include "server/base/allocator.h"
 #include "server/base/log.h"
 
 static const struct subject *const subjects[] = {
@@ -36,13 +37,16 @@ static struct cache *create_cache(struct server *server)
         .evict = config->evict,
         .issue_cas = config->issue_cas,
         .preallocate = config->large_pages,
-        .prefault = true,
+        .compress =
+            config->compress == COMPRESS_ON || (config->compress == COMPRESS_AUTO && config->evict),
+        .helper_threads = true,
         .class_factor = config->class_factor,
         .class_min = config->class_min,
         .now = server->clock.started,
         .context = server,
         .wake = wake_worker,
         .evicted = report_eviction,
+        .trim_allocator = allocator_trim,
     });
 }
 

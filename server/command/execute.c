@@ -114,8 +114,9 @@ static void deliver(const struct context *context, const struct item *item,
     }
     bool client_has_it = has(request, REQUEST_COMPARE) && request->cas == item->cas;
     if (has(request, REQUEST_WANT_VALUE) && !client_has_it) {
-        struct value value = cache_value(item);
+        struct value value = cache_value(context->thread, item);
         result->value = value.bytes;
+        operation->is_decoded = value.is_decoded;
         operation->blob = value.blob;
     }
 }
@@ -223,7 +224,7 @@ static enum outcome prepare_concatenation(const struct attempt *attempt, struct 
     struct item_part added = draft->parts[0];
     bool append = request->mode == STORE_APPEND;
     *draft = (struct item_draft){.client_flags = current->client_flags, .expiry = current->expiry};
-    struct value value = cache_value(current);
+    struct value value = cache_value(attempt->context->thread, current);
     attempt->operation->extended = value.blob;
     draft->held =
         (attempt->operation->upload ? added.len : 0) + (value.blob ? current->value_len : 0);
@@ -321,7 +322,7 @@ static enum outcome erase(struct attempt *attempt)
 
     struct item_draft draft = {.client_flags = request->client_flags};
     if (!has(request, REQUEST_KEEP_EMPTY)) {
-        struct value value = cache_value(current);
+        struct value value = cache_value(attempt->context->thread, current);
         draft = (struct item_draft){
             .parts = {{value.bytes, current->value_len}},
             .blob = value.blob,
@@ -348,9 +349,9 @@ enum {
 };
 
 /* Reads what strtoull() would, and allows anything after white space, as memcached does. */
-static bool read_counter(const struct item *item, uint64_t *number)
+static bool read_counter(const struct context *context, const struct item *item, uint64_t *number)
 {
-    const char *at = cache_value(item).bytes;
+    const char *at = cache_value(context->thread, item).bytes;
     const char *end = at + item->value_len;
     while (at < end && isspace((unsigned char)*at)) {
         at++;
@@ -379,7 +380,7 @@ static enum outcome update_counter(struct attempt *attempt, struct item_draft *d
     if (current->value_len > 0 && fails_comparison(attempt)) {
         return OUTCOME_EXISTS;
     }
-    if (!read_counter(current, &number)) {
+    if (!read_counter(attempt->context, current, &number)) {
         return OUTCOME_NOT_NUMERIC;
     }
     number = has(request, REQUEST_DECREMENT) ? number - MIN(number, request->delta)
@@ -474,6 +475,7 @@ bool execute(struct context *context, struct operation *operation)
 {
     const struct request *request = operation->request;
     operation->blob = operation->extended = nullptr;
+    operation->is_decoded = false;
     operation->result.value = nullptr;
     operation->result.class_id = 0;
     if (!operation->counted) {

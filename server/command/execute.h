@@ -17,6 +17,7 @@ struct operation {
     struct result result;  /* its value lasts until the thread's next lookup */
     struct blob *blob;     /* holds `result.value`, if that is large */
     struct blob *extended; /* what an append adds to; retain it, and making room will spare it */
+    bool is_decoded;       /* so `result.value` does not outlast that lookup, even if views do */
     char digits[DECIMAL_MAX];
 
     /* For watchers: the item that a write found. Its class is 0 if there was none. */

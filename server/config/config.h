@@ -25,6 +25,11 @@ enum backend_choice {
     BACKEND_IO_URING,
     BACKEND_EPOLL
 };
+enum compress_choice {
+    COMPRESS_AUTO,
+    COMPRESS_ON,
+    COMPRESS_OFF
+};
 enum ownership {
     OWNERSHIP_LEND,
     OWNERSHIP_STRICT
@@ -133,6 +138,7 @@ struct config {
     bool pin;
     enum backend_choice backend; /* IO_URING, not AUTO, if a ring mode was asked for */
     enum ownership ownership;
+    enum compress_choice compress;
     unsigned busy_poll_usec; /* 0: off */
     unsigned min_wait_usec;  /* 0: off */
     bool sqpoll;

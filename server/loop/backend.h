@@ -40,7 +40,7 @@ struct backend_type {
     bool (*add_source)(struct backend *backend, struct event_source *source);
     /* Hands queued work to the kernel and waits for events; dispatch() then delivers them. */
     void (*wait)(struct backend *backend, int timeout_us);
-    void (*dispatch)(struct backend *backend);
+    unsigned (*dispatch)(struct backend *backend); /* returns how many */
 };
 
 extern const struct backend_type ring_backend;

@@ -66,7 +66,7 @@ static void wait_for_events(struct backend *backend, int timeout_us)
     epoll->event_count = epoll_wait(epoll->fd, epoll->events, EVENTS_MAX, timeout_ms);
 }
 
-static void dispatch(struct backend *backend)
+static unsigned dispatch(struct backend *backend)
 {
     struct epoll *epoll = epoll_of(backend);
     for (int i = 0; i < epoll->event_count; i++) {
@@ -74,6 +74,7 @@ static void dispatch(struct backend *backend)
         source->events = epoll->events[i].events;
         source->ready(source);
     }
+    return epoll->event_count > 0 ? epoll->event_count : 0;
 }
 
 const struct backend_type epoll_backend = {

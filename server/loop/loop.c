@@ -168,7 +168,7 @@ static void run_recurring(struct loop *loop, enum moment moment)
 
 void loop_deliver_events(struct loop *loop)
 {
-    loop->backend->type->dispatch(loop->backend);
+    loop->had_events = loop->backend->type->dispatch(loop->backend) > 0;
     run_recurring(loop, AFTER_EVENTS);
     if (loop->tick_due) {
         loop->tick_due = false;

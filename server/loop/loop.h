@@ -41,6 +41,8 @@ struct loop {
     uint64_t now_ms;         /* steady, as of the start of the turn */
     bool hurried;            /* set it to keep the next wait from sleeping */
 
+    bool had_events; /* in this turn */
+
     struct list jobs;
     struct list slices;
     struct list retries;
@@ -97,6 +99,12 @@ static inline void loop_defer_slice(struct loop *loop, struct job *job)
 static inline void loop_retry(struct loop *loop, struct job *job)
 {
     list_append(&loop->retries, &job->node);
+}
+
+/* Whether a job that runs at the end of this turn would keep nothing waiting. */
+static inline bool loop_is_idle(const struct loop *loop)
+{
+    return !loop->had_events && list_is_empty(&loop->jobs) && list_is_empty(&loop->slices);
 }
 
 /* Until it is cancelled. */

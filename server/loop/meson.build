@@ -1,5 +1,5 @@
 loop_sources = files(
   'epoll.c',
   'loop.c',
-  'ring.c',
+  'ring.c', 'spare_time.c',
 )

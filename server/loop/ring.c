@@ -36,7 +36,7 @@ enum {
     SUBMISSION_ENTRIES = 256,
     COMPLETION_ENTRIES = 2048,
     TINY_ENTRIES = 2,
-    BUFFERS_AT_FIRST = 32,
+    BUFFERS_AT_FIRST = 8,
     BUFFERS_ENOUGH = 128,
     BUFFERS_MOST_MAX = 1024,
     SQPOLL_IDLE_MS = 10,
@@ -83,7 +83,7 @@ static unsigned choose_buffer_max(const struct ring *ring, size_t memory_limit)
 {
     size_t affordable = memory_limit / 64 / ring->config->threads / RING_BUFFER_SIZE;
     affordable = MAX(affordable, MIN(2 * affordable, BUFFERS_ENOUGH));
-    unsigned count = BUFFERS_AT_FIRST;
+    unsigned count = RING_BUFFERS_FOR_FEW;
     while (count < BUFFERS_MOST_MAX && count * 2 <= affordable) {
         count *= 2;
     }
@@ -436,7 +436,7 @@ static void dispatch_quiet(struct ring *ring, unsigned count)
     }
 }
 
-static void dispatch(struct backend *backend)
+static unsigned dispatch(struct backend *backend)
 {
     struct ring *ring = ring_of(backend);
     unsigned count = io_uring_cq_ready(&ring->uring);
@@ -457,6 +457,7 @@ static void dispatch(struct backend *backend)
     }
     io_uring_cq_advance(&ring->uring, count);
     counter_add(&ring->counters->completions, count);
+    return count;
 }
 
 const struct backend_type ring_backend = {

@@ -12,6 +12,7 @@
 enum {
     RING_BUFFER_SIZE = 8 * 1024,
     RING_BUFFER_GROUP = 0,
+    RING_BUFFERS_FOR_FEW = 32, /* a few clients that send a lot are served no faster with more */
 };
 
 /* Embed one in whatever an operation is for. It must last until the operation's last result. */

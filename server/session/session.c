@@ -103,9 +103,10 @@ void session_answer(struct session *session, const struct request *request, enum
 }
 
 /* A pending request's value is about to be freed, and a reply behind one is not sent soon. */
-static bool is_worth_borrowing(const struct session *session, const struct result *result)
+static bool is_worth_borrowing(const struct session *session, const struct operation *operation)
 {
-    return result->value && result->value_len >= BORROWED_VALUE_MIN &&
+    const struct result *result = &operation->result;
+    return result->value && result->value_len >= BORROWED_VALUE_MIN && !operation->is_decoded &&
            session->output.len + result->value_len > session->borrows_from && !session->pending;
 }
 
@@ -121,7 +122,7 @@ void session_end_borrowing(struct session *session)
 void session_complete(struct session *session, const struct operation *operation)
 {
     struct worker *worker = session->worker;
-    if (operation->blob || is_worth_borrowing(session, &operation->result)) {
+    if (operation->blob || is_worth_borrowing(session, operation)) {
         reply_without_copying(session, operation);
     } else {
         session_reply(session, operation->request, &operation->result);

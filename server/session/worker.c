@@ -10,6 +10,14 @@ static void do_upkeep(struct job *job)
     if (cache_maintain(worker->context.thread)) {
         loop_defer(&worker->loop, job);
     }
+    if (cache_may_compress(worker->context.thread)) {
+        spare_time_ask(&worker->compressing);
+    }
+}
+
+static bool compress(struct spare_time *spare_time)
+{
+    return cache_compress(container_of(spare_time, struct worker, compressing)->context.thread);
 }
 
 static void hear_cache(struct alarm *alarm)
@@ -80,6 +88,7 @@ bool worker_init(struct worker *worker, const struct commons *commons, unsigned 
     review_budget(worker);
     alarm_init(&worker->upkeep_alarm, loop, hear_cache);
     job_init(&worker->upkeep, do_upkeep);
+    spare_time_init(&worker->compressing, loop, compress);
     loop_recur(loop, EACH_TICK, &worker->each_tick, tick);
     loop_recur(loop, EACH_SECOND, &worker->each_second, repay);
     loop_recur(loop, END_OF_TURN, &worker->end_of_turn, borrow);

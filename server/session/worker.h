@@ -7,7 +7,7 @@
 
 #include "server/base/output.h"
 #include "server/command/context.h"
-#include "server/loop/loop.h"
+#include "server/loop/spare_time.h"
 #include "server/memory/budget.h"
 #include "server/memory/quota.h"
 #include "server/session/hooks.h"
@@ -52,6 +52,7 @@ struct worker {
     struct context context;
 
     struct alarm upkeep_alarm; /* any thread may raise it */
+    struct spare_time compressing;
     struct job upkeep;
     struct job each_tick;
     struct job each_second;

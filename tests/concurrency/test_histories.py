@@ -7,9 +7,11 @@ fixes what is sent, but not how the threads interleave.
 """
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from compression.records import fill_steadily
 from concurrency.linearizability import violations
 from concurrency.recording import Recorder
 from harness.parallel import in_parallel, repeating
@@ -41,7 +43,7 @@ class Filler:
         writes = self._tiny[-1000:]
         del self._tiny[-1000:]
         for size, count in (self._random.randrange(50, 1750), 500), (30_000, 2):
-            rest = encode(f" 0 0 {size} noreply", b"f" * size)
+            rest = encode(f" 0 0 {size} noreply", self._random.randbytes(size))
             writes += [b"set " + key + rest for key in self._random.choices(self._keys, k=count)]
         data = b"".join(writes)
         assert self._client.command(data + b"mn") == "MN"
@@ -78,3 +80,25 @@ def test_a_full_cache_only_forgets(start_crowded, seed):
     server = start_crowded("-m", MEGABYTES, env={"RINGCACHE_FAULTS": "late_reply=50"})
     filler = Filler(server.text(), seed, live_bytes=3 * MEGABYTES << 20, tiny_keys=50_000)
     record_and_check(server, seed, filler, may_evict=True)
+
+
+def test_a_cache_that_compresses_loses_nothing(start_crowded, seed):
+    """Cold keys lie still for long enough to be compressed, and commands race with that."""
+    server = start_crowded("-m", 6 * MEGABYTES)
+    recorders = [Recorder(number, server.text(), seed) for number in range(CLIENTS)]
+    filler = server.text()
+    keys = [f"blob{number}" for number in range(1000)]
+
+    def play(recorder):
+        for _ in range(BATCHES // 50):
+            recorder.play_batch(keys)
+
+    for step in range(9 * MEGABYTES):
+        with ThreadPoolExecutor(1) as background:
+            filled = background.submit(fill_steadily, filler, 1, f"fill{step}-")
+            in_parallel(play, recorders)
+            filled.result()
+    history = [operation for recorder in recorders for operation in recorder.history]
+    for key, description in violations(history, may_evict=False).items():
+        pytest.fail(f"{key}: {description}")
+    assert filler.stats()["compression_decodes"] > 20

@@ -12,6 +12,7 @@ struct cache_config test_config(size_t memory_limit, unsigned threads)
         .threads = threads,
         .evict = true,
         .issue_cas = true,
+        .compress = true,
         .class_factor = 1.25,
         .class_min = 48,
         .now = START_TIME,

@@ -97,7 +97,7 @@ static void run_batch(struct worker *worker, struct client *client, uint64_t *ra
         if (sets[i]) {
             put(client, &keys[i]);
         } else if (cache_get(client->thread, &keys[i], &item)) {
-            worker->hits += !cache_value(&item).bytes[VALUE_LEN - 1];
+            worker->hits += !cache_value(client->thread, &item).bytes[VALUE_LEN - 1];
         }
     }
     client_leave(client);

@@ -12,10 +12,12 @@
 #include "core/snapshot/format.h"
 #include "tests/core/driver.h"
 #include "tests/core/snapshot_v1.h"
+#include "tests/core/snapshot_v2.h"
 
 enum mode {
     RAW,
     EDITS,
+    EDITS_OF_VERSION_2,
     ITEMS,
     MODE_COUNT
 };
@@ -45,12 +47,12 @@ static size_t add_checksum(size_t len)
     return len + sizeof checksum;
 }
 
-static size_t edit_fixture(const uint8_t *data, size_t size)
+static size_t edit_fixture(struct item_part fixture, const uint8_t *data, size_t size)
 {
-    size_t len = sizeof snapshot_v1 - SNAPSHOT_CHECKSUM_SIZE;
-    memcpy(file, snapshot_v1, len);
-    for (size_t i = 0; i + 1 < size; i += 2) {
-        file[data[i] % len] = (char)data[i + 1];
+    size_t len = fixture.len - SNAPSHOT_CHECKSUM_SIZE;
+    memcpy(file, fixture.bytes, len);
+    for (size_t i = 0; i + 2 < size; i += 3) {
+        file[(data[i] << 8 | data[i + 1]) % len] = (char)data[i + 2];
     }
     return add_checksum(len);
 }
@@ -63,7 +65,8 @@ static size_t wrap_items(const char *data, size_t size)
     unsigned rank;
     size_t len = 0;
     for (size_t entry; (entry = snapshot_decode_entry(data + len, size - len, &item, &rank)) &&
-                       entry + item.key_len + item.value_len <= size - len;) {
+                       entry + item.key_len + item.value_len <= size - len &&
+                       !(item.marks & SNAPSHOT_PACKED);) {
         header.ranks[rank].items++;
         header.ranks[rank].bytes += item.key_len + item.value_len;
         len += entry + item.key_len + item.value_len;
@@ -79,7 +82,26 @@ static size_t make_file(enum mode mode, const uint8_t *data, size_t size)
         memcpy(file, data, size);
         return size;
     }
-    return mode == EDITS ? edit_fixture(data, size) : wrap_items((const char *)data, size);
+    const struct item_part version_1 = {(const char *)snapshot_v1, sizeof snapshot_v1};
+    const struct item_part version_2 = {(const char *)snapshot_v2, sizeof snapshot_v2};
+    return mode == ITEMS ? wrap_items((const char *)data, size)
+                         : edit_fixture(mode == EDITS ? version_1 : version_2, data, size);
+}
+
+static void read_value(void *thread, const struct item *item)
+{
+    static volatile uint64_t sink;
+    sink += XXH3_64bits(cache_value(thread, item).bytes, item->value_len);
+}
+
+static void read_all(struct cache *cache)
+{
+    struct client client = client_of(cache, 0);
+    uint64_t cursor = 0;
+    do {
+        cursor = cache_scan(client.thread, cursor, 100, read_value, client.thread);
+    } while (cursor != 0);
+    client_leave(&client);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -113,6 +135,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!consumed || (refused && (stats.items || mode == ITEMS))) {
         abort();
     }
+    read_all(cache);
     cache_destroy(cache);
     return 0;
 }

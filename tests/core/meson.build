@@ -1,9 +1,9 @@
 core_driver = declare_dependency(
-  link_with: static_library('core_driver', 'driver.c', dependencies: core_dep),
+  link_with: static_library('core_driver', 'driver.c', 'records.c', dependencies: core_dep),
   dependencies: core_dep,
 )
 
-foreach suite : ['eviction', 'items', 'memory', 'model', 'snapshot', 'stay']
+foreach suite : ['compression', 'eviction', 'items', 'memory', 'model', 'snapshot', 'stay']
   test('core_' + suite,
     executable('test_' + suite, 'test_' + suite + '.c', dependencies: [core_driver, criterion]),
     suite: 'core', timeout: 300)

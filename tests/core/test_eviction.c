@@ -6,7 +6,7 @@
 #define LIMIT (32 * MIB)
 enum {
     LEN = 400,
-    CAPACITY = LIMIT / (LEN + 43)
+    CAPACITY = (LIMIT - MIB / 2) / (LEN + 43) /* the second thread takes the rest */
 };
 
 static struct client client;
@@ -162,6 +162,63 @@ Test(eviction, sessions_beside_look_aside_traffic)
 Test(eviction, sessions_that_begin_with_a_miss)
 {
     expect_at_least(90, percent_of_sessions_found(true));
+}
+
+Test(eviction, a_handful_of_hot_items_is_never_lost)
+{
+    struct keys hot = write_blind(new_keys(20, LEN));
+    for (unsigned step = 0; step < 8 * 10; step++) {
+        cr_assert_eq(loop_over(hot, 1), 100, "in step %u", step);
+        write_blind(new_keys(CAPACITY / 10, LEN));
+    }
+}
+
+Test(eviction, a_fill_that_is_read_once_later_and_never_filled_again)
+{
+    enum {
+        DELAY = CAPACITY * 3 / 10
+    };
+    uint64_t found = 0;
+    for (uint64_t id = 0; id < 3 * CAPACITY; id++) {
+        client_look_aside(&client, id, LEN);
+        found += id >= DELAY && client_get(&client, id - DELAY) && id >= 2 * CAPACITY;
+    }
+    expect_at_least(95, found * 100 / CAPACITY);
+}
+
+Test(eviction, hot_large_items_stay_among_small_cold_ones)
+{
+    enum {
+        ROUNDS = 20000,
+        SMALL_PER_LARGE = 20
+    };
+    struct keys large = new_keys(160, 100000);
+    struct keys small = new_keys(300000, 300);
+    uint64_t random = 1;
+    uint64_t hits = 0;
+    for (unsigned round = 0; round < 2 * ROUNDS; round++) {
+        for (unsigned i = 0; i < SMALL_PER_LARGE; i++) {
+            client_look_aside(&client, small.first + random_next(&random) % small.count, small.len);
+        }
+        uint64_t id = large.first + random_next(&random) % large.count;
+        hits += client_look_aside(&client, id, large.len) && round >= ROUNDS;
+    }
+    expect_at_least(98, hits * 100 / ROUNDS);
+}
+
+Test(eviction, a_fill_counts_as_one_though_another_thread_missed)
+{
+    struct keys hot = new_keys(CAPACITY / 2, LEN);
+    loop_over(hot, 3);
+    struct client other = client_of(client.cache, 1);
+    client_leave(&other);
+    for (uint64_t id = next_id; id < next_id + 2 * CAPACITY; id++) {
+        cache_enter(other.thread, other.now);
+        client_get(&other, id);
+        client_leave(&other);
+        client_set(&client, id, LEN, EXPIRY_NEVER);
+    }
+    expect_at_least(99, percent_present(hot));
 }
 
 Test(eviction, small_items_are_preferred_to_large_ones_read_as_often)

@@ -118,7 +118,7 @@ Test(items, each_size_falls_in_the_bucket_that_covers_it)
 static struct blob *blob_of(uint64_t id)
 {
     struct item item = peek(id);
-    return cache_value(&item).blob;
+    return cache_value(client.thread, &item).blob;
 }
 
 Test(items, only_a_large_value_has_a_blob)
@@ -127,7 +127,7 @@ Test(items, only_a_large_value_has_a_blob)
     client_set(&client, 1, CACHE_BLOB_MIN, EXPIRY_NEVER);
     cr_assert(blob_of(0) == nullptr && peek(0).value_len == CACHE_BLOB_MIN - 1);
     struct item large = peek(1);
-    struct value value = cache_value(&large);
+    struct value value = cache_value(client.thread, &large);
     cr_assert(value.bytes == blob_bytes(value.blob) && large.value_len == CACHE_BLOB_MIN);
 }
 

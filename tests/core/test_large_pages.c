@@ -44,7 +44,7 @@ Test(large_pages, memory_moves_between_sizes_in_whole_pages)
             size_t kept = 0;
             for (struct item item; first < id; first++) {
                 if (cache_peek(client.thread, client_key(&client, first), &item)) {
-                    cr_assert(memcmp(cache_value(&item).bytes, value, lens[i]) == 0);
+                    cr_assert(memcmp(cache_value(client.thread, &item).bytes, value, lens[i]) == 0);
                     kept += lens[i];
                 }
             }

@@ -84,7 +84,7 @@ static const char *place_of(struct client *client, uint64_t id)
 {
     struct item item;
     cr_assert(cache_peek(client->thread, client_key(client, id), &item));
-    return cache_value(&item).bytes;
+    return cache_value(client->thread, &item).bytes;
 }
 
 /* Overwrites every other key, so that no segment empties. True if any lands where key 0 was. */
@@ -278,7 +278,7 @@ Test(memory, values_that_are_being_sent_do_not_keep_others_from_going)
         struct item item;
         client_set(&client, id, MIB, EXPIRY_NEVER);
         cr_assert(cache_get(client.thread, client_key(&client, id), &item));
-        sent[id] = cache_value(&item).blob;
+        sent[id] = cache_value(client.thread, &item).blob;
         blob_retain(sent[id]);
     }
     fill(&client, 8, 96 * MIB, 1000);
@@ -295,7 +295,7 @@ Test(memory, a_blob_outlives_its_item_while_it_is_being_sent)
     client_set(&client, 0, MIB / 2, EXPIRY_NEVER);
     struct item item;
     cr_assert(cache_peek(client.thread, client_key(&client, 0), &item));
-    struct blob *blob = cache_value(&item).blob;
+    struct blob *blob = cache_value(client.thread, &item).blob;
     blob_retain(blob);
     cache_flush(client.thread, client.now);
     client_advance(&client, 1);

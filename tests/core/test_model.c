@@ -27,6 +27,7 @@ struct model {
     struct expected *items;
     uint64_t key_count;
     unsigned large_per_mille;
+    uint32_t small_max;
     uint64_t random;
     uint64_t last_cas;
     uint64_t cursor;
@@ -60,8 +61,8 @@ static void check_item(struct model *model, uint64_t id, const struct item *item
         CHECK(item_id(item) == id && item->cas == expected->cas);
         CHECK(item->client_flags == expected->client_flags && item->expiry == expected->expiry);
         CHECK(item->marks == expected->marks && item->value_len == expected->len);
-        CHECK(memcmp(cache_value(item).bytes, model->pattern + expected->shift, expected->len) ==
-              0);
+        CHECK(memcmp(cache_value(model->client.thread, item).bytes,
+                     model->pattern + expected->shift, expected->len) == 0);
     }
 }
 
@@ -90,7 +91,8 @@ static void put(struct model *model, uint64_t id, bool append)
 {
     struct cache_thread *thread = model->client.thread;
     struct expected *expected = &model->items[id];
-    uint32_t len = below(model, below(model, 1000) < model->large_per_mille ? VALUE_MAX : 120);
+    uint32_t len =
+        below(model, below(model, 1000) < model->large_per_mille ? VALUE_MAX : model->small_max);
     uint8_t shift = below(model, PATTERN_SHIFTS);
     struct item_draft draft = {
         .client_flags = below(model, 2) * random_next(&model->random),
@@ -104,7 +106,8 @@ static void put(struct model *model, uint64_t id, bool append)
         bool extends = append && item && item->value_len + len <= VALUE_MAX;
         uint32_t kept = extends ? item->value_len : 0;
         shift = extends ? expected->shift : shift;
-        draft.parts[0] = (struct item_part){extends ? cache_value(item).bytes : nullptr, kept};
+        draft.parts[0] = (struct item_part){
+            extends ? cache_value(model->client.thread, item).bytes : nullptr, kept};
         draft.parts[1] = (struct item_part){model->pattern + shift + kept, len};
         bool spans_walk = item && expected->spans_walk;
 
@@ -208,13 +211,19 @@ static void operate(struct model *model)
         alter(model, id);
     } else if (dice < 999) {
         continue_walk(model);
+        for (unsigned steps = below(model, 64);
+             steps > 0 && cache_compress(model->client.thread);) {
+            steps--;
+        }
     } else {
         cache_enter(model->client.thread, model->client.now += below(model, 8) == 0);
         cache_maintain(model->client.thread);
     }
 }
 
-static struct cache_stats run(uint64_t seed, size_t limit, uint64_t keys, unsigned large_per_mille)
+/* Values that may shrink are longer, and are made of eight letters. */
+static struct cache_stats run(uint64_t seed, size_t limit, uint64_t keys, unsigned large_per_mille,
+                              bool may_shrink)
 {
     enum {
         ROUNDS = 8,
@@ -229,8 +238,9 @@ static struct cache_stats run(uint64_t seed, size_t limit, uint64_t keys, unsign
     model->items = calloc(keys, sizeof *model->items);
     model->key_count = keys;
     model->large_per_mille = large_per_mille;
+    model->small_max = may_shrink ? 1500 : 120;
     for (size_t i = 0; i < sizeof model->pattern; i++) {
-        model->pattern[i] = (char)below(model, 256);
+        model->pattern[i] = (char)below(model, may_shrink ? 8 : 256);
     }
 
     for (unsigned round = 0; round < ROUNDS; round++) {
@@ -255,17 +265,24 @@ static struct cache_stats run(uint64_t seed, size_t limit, uint64_t keys, unsign
 
 Test(model, small_items_under_eviction_and_index_growth)
 {
-    struct cache_stats stats = run(1, 4 * MIB, 200000, 0);
+    struct cache_stats stats = run(1, 4 * MIB, 200000, 0, false);
     cr_assert(stats.events.evicted && stats.index_rebuilds > 10 && stats.events.reclaimed);
 }
 
 Test(model, overwrites_under_compaction)
 {
-    struct cache_stats stats = run(2, 4 * MIB, 12000, 0);
+    struct cache_stats stats = run(2, 4 * MIB, 12000, 0, false);
     cr_assert(stats.items_relocated && !stats.events.evicted);
 }
 
 Test(model, records_and_blobs_together)
 {
-    cr_assert(run(3, 8 * MIB, 20000, 30).events.evicted);
+    cr_assert(run(3, 8 * MIB, 20000, 30, false).events.evicted);
+}
+
+Test(model, compressed_records_among_the_others)
+{
+    struct cache_stats stats = run(4, 12 * MIB, 300000, 2, true);
+    cr_assert(stats.events.evicted && stats.compression.decodes > 10000);
+    cr_assert(stats.compression.trainings > 1 && stats.compression.items > 1000);
 }

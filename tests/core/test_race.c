@@ -1,6 +1,6 @@
 /*
- * More threads than cores on one small cache, while it cleans, grows its index and sweeps. A plain
- * program, because Criterion cannot start under ThreadSanitizer.
+ * More threads than cores on one small cache, while it cleans, compresses, grows its index and
+ * sweeps. A plain program, because Criterion cannot start under ThreadSanitizer.
  */
 #undef NDEBUG
 #include <assert.h>
@@ -45,7 +45,7 @@ static void check_item(void *context, const struct item *item)
 {
     struct racer *racer = context;
     uint64_t id = item_id(item);
-    const char *value = cache_value(item).bytes;
+    const char *value = cache_value(racer->client.thread, item).bytes;
     bool sound = id < COUNTERS || (value[0] == (char)(id + item->client_flags) &&
                                    memcmp(value, value + 1, item->value_len - 1) == 0);
     if (id < 256) {
@@ -72,7 +72,7 @@ static void read_item(struct racer *racer, uint64_t id)
         return;
     }
     check_item(racer, &item);
-    struct value value = cache_value(&item);
+    struct value value = cache_value(thread, &item);
     if (value.blob) {
         char last = value.bytes[0];
         blob_retain(value.blob);
@@ -123,6 +123,8 @@ static void *run_racer(void *context)
             racer->client.now = START_TIME + i / 10000;
             client_wait(&racer->client, 0);
             cache_maintain(racer->client.thread);
+            for (unsigned steps = 0; steps < 8 && cache_compress(racer->client.thread); steps++) {
+            }
             cursor = cache_scan(racer->client.thread, cursor, 20, check_item, racer);
         } else if (dice & 0x200000) {
             read_item(racer, id);
@@ -144,6 +146,7 @@ static struct client run_race(struct race *race)
     static struct racer racers[THREADS];
     struct cache_config config = test_config(24 * MIB, THREADS);
     config.strict_ownership = race->strict;
+    config.helper_threads = true;
     race->cache = cache_create(&config);
     race->running = THREADS;
 
@@ -182,6 +185,7 @@ static void no_value_is_torn_or_revived_under_eviction(void)
 {
     struct client client = run_race(&(struct race){.key_count = 1000000});
     assert(client_stats(&client).events.evicted > 0);
+    assert(client_stats(&client).compression.decodes > 0);
     client_destroy(&client);
 }
 

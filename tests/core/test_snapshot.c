@@ -8,8 +8,9 @@
 #include <unistd.h>
 
 #include "core/snapshot.h"
-#include "tests/core/driver.h"
+#include "tests/core/records.h"
 #include "tests/core/snapshot_v1.h"
+#include "tests/core/snapshot_v2.h"
 
 static char directory[] = "/tmp/test_snapshot.XXXXXX";
 static char path[64];
@@ -98,7 +99,8 @@ Test(snapshot, version_1_loads)
     struct client client = load(test_config(4 * MIB, 1), 0);
     struct item item;
     cr_assert(peek_named(&client, "plain", &item));
-    cr_assert(item.value_len == 5 && memcmp(cache_value(&item).bytes, "value", 5) == 0);
+    cr_assert(item.value_len == 5 &&
+              memcmp(cache_value(client.thread, &item).bytes, "value", 5) == 0);
     cr_assert(item.cas == 1 && item.last_access == START_TIME - 5 && !item.marks);
     cr_assert(peek_named(&client, "everything", &item));
     cr_assert(item.cas == 0x0102030405060708 && item.client_flags == 0xdeadbeef);
@@ -106,6 +108,20 @@ Test(snapshot, version_1_loads)
     cr_assert_eq(client_stats(&client).items, 2);
     cr_assert_eq(next_token(&client), 42);
     client_destroy(&client);
+}
+
+Test(snapshot, version_2_loads_with_compression_on_or_off)
+{
+    for (int compress = 0; compress <= 1; compress++) {
+        write_file(snapshot_v2, sizeof snapshot_v2);
+        struct cache_config config = test_config(8 * MIB, 1);
+        config.compress = compress;
+        struct client client = load(config, 0);
+        cr_assert_eq(client_count_right(&client, 0, 0, 10), 10);
+        struct cache_stats stats = client_stats(&client);
+        cr_assert(stats.items == 11 && stats.compression.items == (compress ? 10 : 0));
+        client_destroy(&client);
+    }
 }
 
 static struct item_draft draft_for(uint64_t id, const char *pattern)
@@ -145,10 +161,11 @@ Test(snapshot, round_trip_under_other_threads_and_memory)
         struct item item;
         bool found = cache_peek(client.thread, client_key(&client, id), &item);
         wrong += found != (id % 3 != 1);
-        wrong += found &&
-                 (item.cas != id + 1 || item.expiry != draft.expiry ||
-                  item.client_flags != draft.client_flags || item.value_len != draft.parts[0].len ||
-                  memcmp(cache_value(&item).bytes, pattern + id, item.value_len) != 0);
+        wrong +=
+            found &&
+            (item.cas != id + 1 || item.expiry != draft.expiry ||
+             item.client_flags != draft.client_flags || item.value_len != draft.parts[0].len ||
+             memcmp(cache_value(client.thread, &item).bytes, pattern + id, item.value_len) != 0);
     }
     cr_assert_eq(wrong, 0);
     cr_assert_eq(remove_files(), 0);
@@ -173,6 +190,32 @@ Test(snapshot, a_full_cache_fits_again)
                      (size_t)client_stats(&client).items, (size_t)items);
         client_destroy(&client);
     }
+}
+
+Test(snapshot, a_full_cache_of_compressed_items_fits_again)
+{
+    enum {
+        PER_KIND = 120000
+    };
+    struct client client = client_create(test_config(16 * MIB, 2));
+    client_fill_steadily(&client, 0, 0, PER_KIND);
+    client_fill_steadily(&client, 1, PER_KIND, PER_KIND);
+    struct cache_stats before = client_stats(&client);
+    cr_assert(before.events.evicted > 0 && before.compression.dictionaries > 1);
+    cr_assert(save(&client));
+    client = load(test_config(16 * MIB, 2), 0);
+    cr_assert_eq(client_count_right(&client, 0, 0, PER_KIND) +
+                     client_count_right(&client, 1, PER_KIND, PER_KIND),
+                 before.items);
+    client_destroy(&client);
+}
+
+Test(snapshot, compressed_items_load_into_a_tiny_cache)
+{
+    write_file(snapshot_v2, sizeof snapshot_v2);
+    struct client client = load(test_config(2 * MIB, 1), 0);
+    cr_assert_eq(client_count_right(&client, 0, 0, 10), 10);
+    client_destroy(&client);
 }
 
 Test(snapshot, a_smaller_cache_keeps_what_was_read_and_then_the_newest)

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from compression.records import fill_steadily
 from harness.text import encode
 from harness.waiting import wait_until
 from limits.crowd import KIB, MIB, fill, noise, rss_bound, wait_for_stat
@@ -210,3 +211,10 @@ def test_without_eviction_a_full_cache_counts_overwrites_and_invalidates(start_s
         stale = client.meta(f"mg {key} v")
         assert "X" in stale.flags and stale.value == value
     assert client.stats()["curr_items"] == items
+
+
+def test_compression_keeps_the_bound(start_server):
+    server = start_server("-m", 16, "-t", 4)
+    count = fill_steadily(server.text(), 48)
+    assert server.text().stats()["curr_items"] > 0.9 * count
+    assert server.peak_rss() < rss_bound(16)

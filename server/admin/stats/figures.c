@@ -54,6 +54,7 @@ static void evaluate_general(uint64_t *out, const struct admin *admin, const str
     const struct clock *clock = admin->commons.clock;
     const struct acceptor *acceptor = admin->acceptor;
     const struct class_counters *all = &sums->all_classes;
+    const struct cache_compression_stats *compression = &cache->compression;
     cache_time now = clock_seconds(clock, steady_ns());
     GENERAL_STATS(EVALUATE)
     for (unsigned reason = 0; reason < CLOSE_REASON_COUNT; reason++) {

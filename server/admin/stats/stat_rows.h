@@ -9,6 +9,7 @@
     "memcached_commands_total{command=\"" #command "\",status=\"" #status "\"}"
 #define SLAB_COMMAND(command, status) \
     "memcached_slab_commands_total{command=\"" #command "\",status=\"" #status "\"}"
+#define COMPRESSION_CPU(work) "ringcache_compression_cpu_microseconds_total{work=\"" #work "\"}"
 #define MEMORY(use) "ringcache_memory_bytes{use=\"" #use "\"}"
 
 /* For what memcached counts and that never happens here, such as a move between LRU lists. */
@@ -91,8 +92,21 @@
     X(memory_blobs, GAUGE, cache->memory.blobs, MEMORY(blobs)) \
     X(memory_uploads, GAUGE, cache->memory.uploads, MEMORY(uploads)) \
     X(memory_lent, GAUGE, cache->memory.lent, MEMORY(lent)) \
+    X(memory_compression, GAUGE, cache->memory.compression, MEMORY(compression)) \
     X(memory_awaiting_epoch, GAUGE, cache->memory.awaiting_epoch, MEMORY(awaiting_epoch)) \
     X(memory_spare, GAUGE, cache->memory.spare, MEMORY(spare)) \
+    \
+    X(compressed_items, GAUGE, compression->items, "ringcache_compressed_items") \
+    X(compressed_bytes, GAUGE, compression->packed_bytes, "ringcache_compressed_bytes") \
+    X(compression_saved_bytes, GAUGE, excess(compression->plain_bytes, compression->packed_bytes), "ringcache_compression_saved_bytes") \
+    X(compression_ratio_percent, GAUGE, compression->packed_bytes ? 100 * compression->plain_bytes / compression->packed_bytes : 100, "ringcache_compression_ratio_percent") \
+    X(compression_dictionaries, GAUGE, compression->dictionaries, "ringcache_compression_dictionaries") \
+    X(compression_trainings, COUNTER, compression->trainings, "ringcache_compression_trainings_total") \
+    X(compression_decodes, COUNTER, compression->decodes, "ringcache_compression_decodes_total") \
+    X(compression_training_us, COUNTER, compression->training_ns / NS_PER_US, COMPRESSION_CPU(training)) \
+    X(compression_encoding_us, COUNTER, compression->encoding_ns / NS_PER_US, COMPRESSION_CPU(encoding)) \
+    X(compression_decoding_us, COUNTER, compression->decoding_ns / NS_PER_US, COMPRESSION_CPU(decoding)) \
+    \
     X(live_bytes, GAUGE, cache->live_bytes, "ringcache_live_bytes") \
     X(buffer_bytes, GAUGE, sums->buffer_bytes, "ringcache_buffer_bytes") \
     X(buffer_limit_bytes, GAUGE, sums->buffer_limit, "ringcache_buffer_limit_bytes") \

@@ -211,12 +211,6 @@ void bypass_stop(struct bypass *bypass, unsigned worker)
 
 /* ---- Opening ---- */
 
-static void *allocate_lines(size_t size)
-{
-    void *memory = aligned_alloc(CACHE_LINE, size);
-    return memory ? memset(memory, 0, size) : nullptr;
-}
-
 static bool open_flows(struct bypass *bypass)
 {
     const struct config *config = bypass->config;

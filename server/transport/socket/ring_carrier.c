@@ -88,8 +88,8 @@ static void park(struct ring_socket *self)
     struct ring *ring = carrier->ring;
     counter_add(&ring->counters->buffer_shortages, 1);
     list_append(&carrier->parked, &self->in_parked);
-    /* A few clients that send a lot are served no faster with more buffers. Many are. */
-    ring_grow_buffers(ring, MIN(ring->buffer_count + 1, 2 * streams_count(carrier->streams)));
+    size_t useful = MAX(RING_BUFFERS_FOR_FEW, 2 * streams_count(carrier->streams));
+    ring_grow_buffers(ring, MIN(ring->buffer_count + 1, useful));
     charge_buffers(carrier, ring->buffer_count);
 }
 
