@@ -52,8 +52,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--seconds", type=float, default=0.6, metavar="S", help="of each round (%(default)s)")
     add("--profile", action="store_true",
         help="run one long round under perf record, print the profile, and save no results")
+    add("--values", nargs="+", action="extend", type=existing_file, default=[], metavar="FILE",
+        help="one JSON record a line, plain or in xz, for the suites on real records")
     add("--traces", nargs="+", action="extend", type=existing_file, default=[], metavar="FILE",
-        help="for the suite misses")
+        help="for the suites on misses")
     add("--trace-format", default="auto", metavar="FORMAT",
         help="of all the traces, as for ringcache-bench; a binary one must be named (%(default)s)")
     add("--trace-memory", nargs="+", type=int, default=[32, 48, 64], metavar="MB",
@@ -118,6 +120,7 @@ def make_settings(arguments: argparse.Namespace) -> Settings:
         seconds=arguments.seconds * (arguments.rounds if arguments.profile else 1),
         profile=arguments.profile,
         memtier=arguments.memtier or on_path("memtier_benchmark"),
+        values=arguments.values,
         traces=arguments.traces,
         trace_format=arguments.trace_format,
         trace_memory=arguments.trace_memory,

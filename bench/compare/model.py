@@ -1,7 +1,7 @@
 """What a measurement is made of: who runs, set up how, under which load."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bench.compare.machine import Placement
 
@@ -44,6 +44,7 @@ POGOCACHE = Contender("Pogocache", "pogocache")
 FLOOR = Contender("floor", "floor")
 CACHES = (OURS, STOCK, POGOCACHE)
 PAIR = (OURS, STOCK)
+AS_DEPLOYED = tuple(replace(contender, workers=4) for contender in PAIR)
 EPOLL = ours_with("epoll", "--backend=epoll")
 
 

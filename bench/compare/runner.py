@@ -30,6 +30,7 @@ class Settings:
     seconds: float
     profile: bool
     memtier: Path | None
+    values: list[Path]
     traces: list[Path]
     trace_format: str
     trace_memory: list[int]

@@ -149,10 +149,13 @@ class Server(contextlib.ExitStack):
 
     def measure(self, *flags: str, wrapper: Sequence[str] = ()) -> Sample:
         """Runs a load on the setup's data, transport and cores."""
+        return self.measure_with(*self.setup.data_flags, *flags, wrapper=wrapper)
+
+    def measure_with(self, *flags: str, wrapper: Sequence[str] = ()) -> Sample:
+        """The same, on the data that the flags describe."""
         udp = ["--udp"] if self.setup.transport in (Transport.UDP, Transport.VETH_UDP) else []
         return self._client([*wrapper, *self.client_prefix],
-                            [f"--threads={self.contender.workers}", *self.setup.data_flags, *udp,
-                             *flags])
+                            [f"--threads={self.contender.workers}", *udp, *flags])
 
     def cpu_nanoseconds(self) -> int:
         self._check_alive()

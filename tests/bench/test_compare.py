@@ -66,3 +66,22 @@ def test_a_binary_trace_is_replayed_only_once_its_format_is_named(tmp_path):
 def test_an_unknown_row_is_named(tmp_path):
     done = compare(tmp_path, "--only", "pipeline17", "--servers", "ringcached")
     assert done.returncode == 1 and "no row pipeline17" in done.stderr
+
+
+def test_records_are_serialised_as_php_would(tmp_path):
+    record = {"é": [1, 2.5, None, True], "n": {"deep": "x"}}
+    (tmp_path / "one.jsonl").write_text(json.dumps(record) + "\r\n\r\n")
+    program = ("import sys, pathlib; from bench.compare.records import values_of; "
+               "sys.stdout.buffer.write(*values_of(pathlib.Path(sys.argv[1]), 'php'))")
+    ours = subprocess.check_output([sys.executable, "-c", program, tmp_path / "one.jsonl"],
+                                   cwd=ROOT)
+    assert ours == subprocess.check_output(
+        ["php", "-r", "echo serialize(json_decode($argv[1], true));", json.dumps(record)])
+
+
+def test_real_records_reach_the_report(tmp_path):
+    (tmp_path / "few.jsonl").write_text(json.dumps({"text": "a sentence " * 1000}))
+    done = compare(tmp_path, "--servers=ringcached", "--values", tmp_path / "few.jsonl",
+                   "--only=few-json")
+    assert done.returncode == 0, done.stderr
+    assert report_line(tmp_path, "few-json")[1] == "11,011"

@@ -21,13 +21,17 @@ def overfull(key_size: int, value_size: int) -> Setup:
                  value_size=value_size, memory_mb=MEMORY_MB, placement=Placement.FREE)
 
 
+def count_readable(server: Server, keys: int, *data_flags: str) -> int:
+    sample = server.send(*data_flags, f"--keys={keys}", "--mix=get", "--popularity=sequential",
+                         "--connections=4", f"--multiget={KEYS_PER_GET}",
+                         f"--requests={keys // KEYS_PER_GET}")
+    return int(sample["hits"])
+
+
 def fill_and_count(server: Server) -> int:
     """Writes every key of the setup, and returns how many can then be read."""
     server.prefill()
-    sample = server.send(*server.setup.data_flags, "--mix=get", "--popularity=sequential",
-                         "--connections=4", f"--multiget={KEYS_PER_GET}",
-                         f"--requests={server.setup.keys // KEYS_PER_GET}")
-    return int(sample["hits"])
+    return count_readable(server, server.setup.keys, *server.setup.data_flags)
 
 
 def _density(server: Server, row: Row, round_number: int) -> Sample:
