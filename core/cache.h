@@ -73,6 +73,8 @@ bool cache_maintain(struct cache_thread *thread);
 bool cache_may_compress(const struct cache_thread *thread);
 /* Compresses a few cold values, in tens of microseconds. True if there may be more to do. */
 bool cache_compress(struct cache_thread *thread);
+/* For a thread that stops short of the end, so that writers wake it again. */
+void cache_put_off_compressing(struct cache_thread *thread);
 
 /* ---- Reading ---- */
 

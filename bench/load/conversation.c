@@ -140,8 +140,8 @@ static void judge_hit(struct conversation *conversation, const struct command *c
     if (counts[is_whole ? COUNT_STALE_VALUES : COUNT_WRONG_VALUES]++ == 0) {
         char key[KEY_SIZE_MAX];
         content_write_key(command, key);
-        warnx("%s value of %zu bytes for the key %.*s", is_whole ? "stale" : "wrong",
-              answer->value_length, command->key_size, key);
+        warnx("%s value of %zu bytes for the key %.*s, unless a run with other options stored it",
+              is_whole ? "stale" : "wrong", answer->value_length, command->key_size, key);
     }
 }
 

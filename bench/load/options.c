@@ -392,6 +392,8 @@ void options_parse(struct options *options, int argc, char **argv)
         puts("ringcache-bench " RINGCACHE_VERSION);
         exit(EXIT_SUCCESS);
     }
+    require(given[index_of("values")] || !given[index_of("values-format")],
+            "--values-format needs --values");
     if (given[index_of("tls-ca")] || given[index_of("tls-cert")]) {
         suggest(given, "tls", "");
     }

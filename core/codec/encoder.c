@@ -8,7 +8,8 @@
 
 enum {
     VALUE_MIN = 32,
-    GLANCE_LEN = 64,
+    GLANCES = 4,
+    GLANCE_LEN = 16,
     SAVING_MIN = 8, /* bytes, and as one part in this many: less does not repay the decoding */
 };
 
@@ -47,21 +48,24 @@ size_t encoder_size(void)
     return sizeof(struct encoder) + ZSTD_estimateCCtxSize_usingCParams(encoding_parameters);
 }
 
-/* Of 64 random bytes about 57 differ, and of text under 40. Headers are plain, so look midway. */
+/* Of 64 random bytes about 57 differ, and of text under 40. Parts of a value may be either. */
 bool value_may_shrink(struct item_part value)
 {
     if (value.len < VALUE_MIN || value.len >> VALUE_LEN_BITS) {
         return false;
     }
-    unsigned len = smaller(value.len, GLANCE_LEN);
-    const uint8_t *bytes = (const uint8_t *)value.bytes + (value.len - len) / 2;
+    unsigned part = value.len / GLANCES;
+    unsigned len = smaller(part, GLANCE_LEN);
     bool seen[UINT8_MAX + 1] = {};
     unsigned repeats = 0;
-    for (unsigned i = 0; i < len; i++) {
-        repeats += seen[bytes[i]];
-        seen[bytes[i]] = true;
+    for (unsigned glance = 0; glance < GLANCES; glance++) {
+        const uint8_t *bytes = (const uint8_t *)value.bytes + glance * part + (part - len) / 2;
+        for (unsigned i = 0; i < len; i++) {
+            repeats += seen[bytes[i]];
+            seen[bytes[i]] = true;
+        }
     }
-    return repeats > len / 4;
+    return repeats > GLANCES * len / 4;
 }
 
 uint32_t encoder_pack(struct encoder *encoder, const struct dictionary *dictionary,

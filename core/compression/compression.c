@@ -41,7 +41,16 @@ void compression_note_writes(struct cache_thread *thread, const struct partition
 {
     struct cache *cache = thread->cache;
     const struct cache_config *config = &cache->config;
-    if (!config->compress || !config->wake || !packer_is_due(cache, partition)) {
+    if (!config->compress || partition->policy.loading) {
+        return;
+    }
+    if (!atomic_load_explicit(&cache->compression->is_written, memory_order_relaxed)) {
+        atomic_store_explicit(&cache->compression->is_written, true, memory_order_relaxed);
+    }
+    if (!config->evict) {
+        counter_set(&cache->kept_for_training, curator_cost_of_training(cache));
+    }
+    if (!config->wake || !packer_is_due(cache, partition)) {
         return;
     }
     unsigned id = config->strict_ownership
@@ -85,6 +94,11 @@ bool cache_compress(struct cache_thread *thread)
     bool worked = curator_step(thread) || pack_somewhere(thread) || curator_step(thread);
     atomic_store_explicit(&compression_thread_of(thread)->is_asked, worked, memory_order_relaxed);
     return worked;
+}
+
+void cache_put_off_compressing(struct cache_thread *thread)
+{
+    atomic_store_explicit(&compression_thread_of(thread)->is_asked, false, memory_order_relaxed);
 }
 
 void compression_stats(const struct cache *cache, struct cache_compression_stats *out)

@@ -21,7 +21,8 @@ enum {
     /* In sixteenths of the limit, offered for packing. */
     PATIENCE_MIN = 1, /* with no dictionary, or one that has become worse */
     PATIENCE_USUAL = 16,
-    PATIENCE_MAX = 64,
+    PATIENCE_MAX = 32,
+    PATIENCE_MAX_WITH_NONE = 8, /* nothing then tells that the values have changed */
     WINDOW_MIN = 256 * 1024,
     WINDOWS_PER_LIMIT = 256,
 };
@@ -214,18 +215,28 @@ static void tidy(struct cache *cache)
     }
 }
 
-/* Borrows `size`, and what the tools take if they have yet to be made. */
-static enum cache_status borrow(struct cache_thread *thread, size_t size, size_t limit_per_byte)
+/* What the tools take, if they have yet to be made. */
+static size_t cost_of_tools(const struct cache *cache)
+{
+    return atomic_load_explicit(&cache->compression->tools, memory_order_relaxed)
+               ? 0
+               : tools_size(cache);
+}
+
+size_t curator_cost_of_training(const struct cache *cache)
+{
+    size_t cost = training_size(dictionary_len(cache)) + cost_of_tools(cache);
+    return cost * LIMIT_PER_OVERHEAD_BYTE <= cache_room(cache).limit ? cost : 0;
+}
+
+/* Borrows `size`, and makes the tools if there are none. */
+static enum cache_status borrow(struct cache_thread *thread, size_t size)
 {
     struct cache *cache = thread->cache;
     struct compression *compression = cache->compression;
-    bool has_tools = atomic_load_explicit(&compression->tools, memory_order_relaxed);
-    size_t for_tools = has_tools ? 0 : tools_size(cache);
-    if ((size + for_tools) * limit_per_byte > cache_room(cache).limit) {
-        return CACHE_NO_MEMORY;
-    }
+    size_t for_tools = cost_of_tools(cache);
     enum cache_status status = room_borrow(thread, size + for_tools, USE_COMPRESSION);
-    if (status != CACHE_OK || has_tools) {
+    if (status != CACHE_OK || for_tools == 0) {
         return status;
     }
     struct tools *tools = tools_create(cache);
@@ -255,7 +266,8 @@ static void end_training(struct cache *cache, bool gained)
     curator->patience = gained ? PATIENCE_USUAL
                                : smaller(larger(2 * curator->patience, PATIENCE_MIN), PATIENCE_MAX);
     counter_set(&compression->first_training_at,
-                curator->trained_at + cache_room(cache).limit / 16 * curator->patience);
+                curator->trained_at + cache_room(cache).limit / 16 *
+                                          smaller(curator->patience, PATIENCE_MAX_WITH_NONE));
     atomic_store_explicit(&compression->wants_training, false, memory_order_relaxed);
 }
 
@@ -313,7 +325,14 @@ static bool begin_sampling(struct cache_thread *thread)
     struct cache *cache = thread->cache;
     struct curator *curator = &cache->compression->curator;
     size_t len = dictionary_len(cache);
-    enum cache_status status = borrow(thread, training_size(len), LIMIT_PER_OVERHEAD_BYTE);
+    size_t cost = curator_cost_of_training(cache);
+    /* A cache that was loaded full stays whole until writes would evict from it anyway. */
+    bool may_evict = cache->config.evict &&
+                     atomic_load_explicit(&cache->compression->is_written, memory_order_relaxed);
+    if (cost > cache_room(cache).unused && !may_evict) {
+        return false;
+    }
+    enum cache_status status = cost > 0 ? borrow(thread, training_size(len)) : CACHE_NO_MEMORY;
     if (status == CACHE_OK) {
         curator->training_size = training_size(len);
         curator->training = training_create(len);
@@ -327,13 +346,20 @@ static bool begin_sampling(struct cache_thread *thread)
     return true;
 }
 
-/* What is plain is what comes next. Hash order makes it a fair sample. */
+/* Values that the packer has left plain would swamp those to come. Hash order is a fair one. */
 static void consider(void *context, const struct item *item)
 {
-    struct curator *curator = context;
+    struct cache_thread *thread = context;
+    struct curator *curator = &thread->cache->compression->curator;
     struct item_part value = {item->key + item->key_len, item->value_len};
     curator->items_seen++;
-    if (record_is_plain(item->record) && value_may_shrink(value)) {
+    if (!record_is_plain(item->record)) {
+        return;
+    }
+    const struct logs *logs =
+        &partition_of(thread->cache, cache_hash(thread, item->key, item->key_len))->logs;
+    if (segment_stage(segment_of(logs, item->record)) != SEGMENT_PROBED &&
+        value_may_shrink(value)) {
         curator->has_enough |= !training_add(curator->training, value);
     }
 }
@@ -342,7 +368,7 @@ static void sample(struct cache_thread *thread)
 {
     struct compression *compression = thread->cache->compression;
     struct curator *curator = &compression->curator;
-    curator->cursor = cache_scan(thread, curator->cursor, ITEMS_PER_SLICE, consider, curator);
+    curator->cursor = cache_scan(thread, curator->cursor, ITEMS_PER_SLICE, consider, thread);
     if (curator->cursor == 0 || curator->has_enough || curator->items_seen >= ITEMS_SEEN_MAX) {
         trainer_begin(&compression->trainer, curator->training,
                       dictionary_in(compression, current_slot(compression)));
@@ -443,8 +469,11 @@ bool compression_restore(struct cache_thread *thread, unsigned slot, struct item
     struct cache *cache = thread->cache;
     bool encodes = is_current && cache->config.compress;
     size_t size = dictionary_size(bytes.len, encodes);
+    if ((size + cost_of_tools(cache)) * LIMIT_PER_RESTORED_BYTE > cache_room(cache).limit) {
+        return false;
+    }
     enum cache_status status;
-    while ((status = borrow(thread, size, LIMIT_PER_RESTORED_BYTE)) == CACHE_RETRY) {
+    while ((status = borrow(thread, size)) == CACHE_RETRY) {
     }
     if (status != CACHE_OK) {
         return false;

@@ -40,7 +40,8 @@ struct slice {
 
 static bool is_memory_short(const struct cache *cache)
 {
-    int64_t plenty = cache_room(cache).limit / 100 * SHORT_PERCENT;
+    int64_t plenty =
+        cache_room(cache).limit / 100 * SHORT_PERCENT - counter_read(&cache->kept_for_training);
     return counter_read(&cache->pool.limit) - counter_read(&cache->pool.room) > plenty &&
            cleaner_live_bytes(cache) > plenty;
 }

@@ -77,6 +77,7 @@ struct compression {
     _Atomic unsigned doomed;     /* a slot that is wanted back, so its records are packed anew */
     atomic_uint dooms;
     atomic_bool wants_training;
+    atomic_bool is_written; /* by clients */
 
     alignas(CACHE_LINE) counter offered; /* plain bytes that looked worth packing */
     counter kept;                        /* and what they came to */
@@ -89,6 +90,8 @@ struct compression {
 
 /* nullptr if there is none. It lasts as long as the thread's views. */
 const struct dictionary *curator_current(const struct cache *cache);
+/* The memory that one would have to borrow now. 0 if the cache is too small to afford it. */
+size_t curator_cost_of_training(const struct cache *cache);
 /* Does one slice of sampling, or any step that is due. False if there was nothing to do. */
 bool curator_step(struct cache_thread *thread);
 /* Frees all that it has. */

@@ -102,6 +102,7 @@ struct cache {
     counter demand;         /* the size of a blob or a loan that is waiting for room */
     counter demand_until;
     counter kept_for_overwrites; /* room, if the cache may not evict */
+    counter kept_for_training;   /* likewise */
     counter largest_blob;        /* likewise */
     struct cache_config config;
     struct cache_thread *threads;

@@ -107,7 +107,10 @@ enum cache_status room_allow_growth(struct cache_thread *thread, int64_t blob_si
     /* Other uploads will be judged when they are stored. */
     const struct pool *pool = &cache->pool;
     int64_t room = counter_read(&pool->room) + counter_read(&pool->used[USE_UPLOADS]) - blob_size;
-    if (room >= counter_read(&pool->reserve) + counter_read(&cache->kept_for_overwrites)) {
+    int64_t for_training = counter_read(&cache->kept_for_training);
+    for_training += for_training > 0 ? counter_read(&pool->headroom) : 0; /* a loan leaves that */
+    if (room >=
+        counter_read(&pool->reserve) + counter_read(&cache->kept_for_overwrites) + for_training) {
         return CACHE_OK;
     }
     return cleaner_has_plan(cache) ? room_retry(thread) : CACHE_NO_MEMORY;

@@ -56,14 +56,14 @@ void logs_rebin(struct logs *logs, struct segment *segment)
 
 static void mark_unprobed(struct logs *logs, struct segment *segment)
 {
-    segment->is_unprobed = true;
+    atomic_store_explicit(&segment->stage, SEGMENT_UNPROBED, memory_order_relaxed);
     counter_add(&logs->unprobed_count, 1);
 }
 
 void logs_note_probed(struct logs *logs, struct segment *segment)
 {
-    if (segment->is_unprobed) {
-        segment->is_unprobed = false;
+    if (segment_stage(segment) == SEGMENT_UNPROBED) {
+        atomic_store_explicit(&segment->stage, SEGMENT_PROBED, memory_order_relaxed);
         TAILQ_REMOVE(&logs->unprobed, segment, in_unprobed);
         counter_add(&logs->unprobed_count, -1);
     }
@@ -90,7 +90,7 @@ void logs_probe_all_again(struct logs *logs)
         struct segment *segment;
         TAILQ_FOREACH(segment, &logs->queues[log], in_log)
         {
-            if (!segment->is_unprobed) {
+            if (segment_stage(segment) == SEGMENT_PROBED) {
                 mark_unprobed(logs, segment);
                 TAILQ_INSERT_HEAD(&logs->unprobed, segment, in_unprobed);
             }
@@ -137,6 +137,7 @@ struct segment *logs_space_for_packed(struct logs *logs, uint32_t size)
         if (!into) {
             return nullptr;
         }
+        atomic_init(&into->stage, SEGMENT_PROBED);
         TAILQ_INSERT_BEFORE(from, into, in_log);
         logs->packing_into[from->log] = into;
     }

@@ -23,14 +23,21 @@ enum {
 #define NO_EXPIRY_DUE UINT32_MAX
 
 /* Descriptors lie in an array beside the heap, so that a record's address leads to its own. */
+/* On its way to the packer. */
+enum segment_stage {
+    SEGMENT_OPEN,
+    SEGMENT_UNPROBED,
+    SEGMENT_PROBED,
+};
+
 struct segment {
     uint32_t start; /* the cleaner has consumed all before this offset */
     uint32_t end;
     uint32_t holes;        /* bytes of dead records from `start` on */
     cache_time expiry_due; /* no record expires earlier */
     uint8_t log;
-    uint8_t bin; /* holes, in 32nds of a segment; 0 while it is open */
-    bool is_unprobed;
+    uint8_t bin;           /* holes, in 32nds of a segment; 0 while it is open */
+    _Atomic uint8_t stage; /* any thread that sees one of its records may read this */
     char *bytes;
     int64_t opened; /* in bytes admitted */
     int64_t closed;
@@ -189,6 +196,11 @@ static inline int64_t logs_plain_weight(const struct logs *logs)
 {
     return logs_weight(logs) + counter_read(&logs->packed.plain_bytes) -
            counter_read(&logs->packed.packed_bytes);
+}
+
+static inline enum segment_stage segment_stage(const struct segment *segment)
+{
+    return atomic_load_explicit(&segment->stage, memory_order_relaxed);
 }
 
 void logs_note_probed(struct logs *logs, struct segment *segment);

@@ -6,8 +6,8 @@
 #include "server/base/clock.h"
 
 enum {
-    SHARE = 16,                      /* one part in this many is taken without asking */
-    SHARE_SAVED_NS = 10 * NS_PER_MS, /* the time over which that adds up */
+    SHARE = 16,                       /* one part in this many is taken without asking */
+    SHARE_SAVED_NS = 100 * NS_PER_MS, /* the time over which that adds up */
     /* A longer yield gave the core to more than another such step, and kept requests waiting. */
     YIELD_MAX_NS = NS_PER_MS,
     YIELD_PAUSE_NS = 10 * NS_PER_MS,
@@ -17,6 +17,7 @@ enum {
 static bool yield(struct spare_time *spare_time, uint64_t now)
 {
     if (now < spare_time->yield_from_ns) {
+        spare_time->work.put_off(spare_time);
         return false;
     }
     sched_yield();
@@ -34,7 +35,7 @@ static bool use_turn(struct spare_time *spare_time)
         return yield(spare_time, now);
     }
     spare_time->has_yielded = false;
-    bool more = spare_time->step(spare_time);
+    bool more = spare_time->work.step(spare_time);
     if (is_within_share) {
         spare_time->share_from_ns =
             MAX(spare_time->share_from_ns, now - SHARE_SAVED_NS) + SHARE * (steady_ns() - now);
@@ -54,10 +55,9 @@ static void end_turn(struct job *job)
     spare_time->loop->hurried = true;
 }
 
-void spare_time_init(struct spare_time *spare_time, struct loop *loop,
-                     bool (*step)(struct spare_time *spare_time))
+void spare_time_init(struct spare_time *spare_time, struct loop *loop, struct spare_work work)
 {
-    *spare_time = (struct spare_time){.loop = loop, .step = step};
+    *spare_time = (struct spare_time){.loop = loop, .work = work};
     job_init(&spare_time->end_of_turn, end_turn);
 }
 

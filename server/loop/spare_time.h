@@ -6,16 +6,21 @@
 
 #include "server/loop/loop.h"
 
+struct spare_time;
+
+struct spare_work {
+    bool (*step)(struct spare_time *spare_time);    /* true if there is more */
+    void (*put_off)(struct spare_time *spare_time); /* it must be asked for again */
+};
+
 struct spare_time {
     struct job end_of_turn;
     struct loop *loop;
-    bool (*step)(struct spare_time *spare_time); /* true if there is more */
+    struct spare_work work;
     bool has_yielded;
     uint64_t share_from_ns; /* it has used its share until then */
     uint64_t yield_from_ns; /* and another thread wants the core until then */
 };
 
-void spare_time_init(struct spare_time *spare_time, struct loop *loop,
-                     bool (*step)(struct spare_time *spare_time));
-/* It may stop early, so ask at least each tick. */
+void spare_time_init(struct spare_time *spare_time, struct loop *loop, struct spare_work work);
 void spare_time_ask(struct spare_time *spare_time);

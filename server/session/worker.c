@@ -20,6 +20,11 @@ static bool compress(struct spare_time *spare_time)
     return cache_compress(container_of(spare_time, struct worker, compressing)->context.thread);
 }
 
+static void put_off_compressing(struct spare_time *spare_time)
+{
+    cache_put_off_compressing(container_of(spare_time, struct worker, compressing)->context.thread);
+}
+
 static void hear_cache(struct alarm *alarm)
 {
     struct worker *worker = container_of(alarm, struct worker, upkeep_alarm);
@@ -88,7 +93,7 @@ bool worker_init(struct worker *worker, const struct commons *commons, unsigned 
     review_budget(worker);
     alarm_init(&worker->upkeep_alarm, loop, hear_cache);
     job_init(&worker->upkeep, do_upkeep);
-    spare_time_init(&worker->compressing, loop, compress);
+    spare_time_init(&worker->compressing, loop, (struct spare_work){compress, put_off_compressing});
     loop_recur(loop, EACH_TICK, &worker->each_tick, tick);
     loop_recur(loop, EACH_SECOND, &worker->each_second, repay);
     loop_recur(loop, END_OF_TURN, &worker->end_of_turn, borrow);

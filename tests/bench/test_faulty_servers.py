@@ -108,6 +108,7 @@ def test_nothing_listening(bench, launcher):
     ("--udp --tls", "--udp cannot be used with --tls"),
     ("--udp --pipeline=2", "drop --pipeline"),
     ("--trace=x --threads=2", "--trace cannot be used with --threads"),
+    ("--values-format=sized", "needs --values"),
     ("-t4 -c2", "--threads exceeds --connections"),
 ])
 def test_a_mistaken_flag_is_named(bench, arguments, message):

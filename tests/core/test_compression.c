@@ -183,3 +183,71 @@ Test(compression, a_flush_discards_the_dictionaries)
     client_fill_steadily(&client, 1, 0, 2 * PLAIN_CAPACITY);
     cr_assert_eq(client_count_right(&client, 1, 0, 2 * PLAIN_CAPACITY), 2 * PLAIN_CAPACITY);
 }
+
+/* They look like text, and yet do not shrink. */
+static void set_token(uint64_t id)
+{
+    char token[64];
+    uint64_t random = id;
+    for (size_t i = 0; i < sizeof token; i++) {
+        token[i] = (char)(' ' + random_next(&random) % 90);
+    }
+    client_put(&client, id | 1UL << 60, &(struct item_draft){.parts = {{token, sizeof token}}});
+}
+
+static uint64_t items_after_a_mix_with_tokens(unsigned kind, uint64_t first, uint64_t count)
+{
+    for (uint64_t id = first; id < first + count; id++) {
+        set_token(id);
+        client_fill_steadily(&client, kind, id, 1);
+    }
+    return client_stats(&client).items;
+}
+
+Test(compression, values_that_stay_plain_do_not_hide_a_new_kind)
+{
+    uint64_t before = items_after_a_mix_with_tokens(0, 0, PACKED_CAPACITY);
+    cr_assert_gt(items_after_a_mix_with_tokens(1, PACKED_CAPACITY, before), before * 95 / 100);
+}
+
+Test(compression, a_spell_of_values_that_do_not_shrink_is_soon_forgotten)
+{
+    for (uint64_t id = 0; id < 20 * PLAIN_CAPACITY; id++) {
+        set_token(id);
+        client_compress(&client);
+    }
+    client_fill_steadily(&client, 0, 0, 2 * PLAIN_CAPACITY);
+    cr_assert_gt(client_stats(&client).compression.items, PLAIN_CAPACITY);
+}
+
+Test(compression, a_digest_in_the_middle_does_not_hide_the_rest)
+{
+    uint64_t random = 1;
+    for (uint64_t id = 0; id < 2 * PLAIN_CAPACITY; id++) {
+        struct item_part record = record_of_kind(0, id);
+        char value[512];
+        memcpy(value, record.bytes, record.len);
+        for (unsigned i = 0; i < 64; i++) {
+            value[record.len / 2 - 32 + i] = (char)random_next(&random);
+        }
+        client_put(&client, id, &(struct item_draft){.parts = {{value, record.len}}});
+        client_compress(&client);
+    }
+    cr_assert_gt(client_stats(&client).compression.items, PLAIN_CAPACITY);
+}
+
+Test(compression, a_cache_that_may_not_evict_keeps_room_to_train)
+{
+    struct cache_config config = test_config(LIMIT, 2);
+    config.evict = false;
+    client_destroy(&client);
+    client = client_create(config);
+    uint64_t id = 0;
+    while (client_put(&client, id, &(struct item_draft){.parts = {record_of_kind(0, id)}}) ==
+           CACHE_OK) {
+        id++;
+    }
+    client_compress(&client);
+    client_fill_steadily(&client, 0, id, PLAIN_CAPACITY);
+    cr_assert_eq(client_stats(&client).items, id + PLAIN_CAPACITY);
+}

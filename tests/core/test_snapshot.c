@@ -186,6 +186,7 @@ Test(snapshot, a_full_cache_fits_again)
         config.hash_seed = 2;
         client = load(config, 0);
         client_advance(&client, 1);
+        client_compress(&client); /* its first training must not make room by evicting */
         cr_expect_eq(client_stats(&client).items, items, "%u bytes: %zu of %zu", lens[i],
                      (size_t)client_stats(&client).items, (size_t)items);
         client_destroy(&client);
