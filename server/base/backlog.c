@@ -8,7 +8,7 @@
 enum {
     SLACK = 256,
     /* The allocator keeps pages for each small size that was asked for, so only a few are. */
-    SMALL_MAX = 16 * 1024,
+    SMALL_MAX = 14 * 1024,
     SMALL_STEP = 4,
 };
 

@@ -6,6 +6,7 @@
 enum {
     CALM_ENOUGH = 1 << 20, /* for a turn's replies to a few dozen clients */
     CALM_MIN = 256 * 1024,
+    BURST_SLACK_MAX = 3 << 19,
     LOAN_UNIT = 64 * 1024,
     LOAN_LEAD = 256 * 1024,
     LOAN_STEP_MAX = 2 << 20,
@@ -20,7 +21,10 @@ static size_t resident_size(size_t allocated)
 static size_t need_of(const struct budget *budget)
 {
     const struct holding *held = &budget->held;
-    return budget->fixed + resident_size(budget_buffers(budget) + held->ciphers + held->set_aside);
+    /* Buffers come in bursts and in many sizes, so the allocator holds far more than they do. */
+    size_t slack = MIN(budget_buffers(budget) / 2, BURST_SLACK_MAX);
+    return budget->fixed + slack +
+           resident_size(budget_buffers(budget) + held->ciphers + held->set_aside);
 }
 
 bool budget_covers(const struct budget *budget, size_t more)
