@@ -126,7 +126,7 @@ Test(memory, but_not_while_a_reader_may_still_see_it)
 Test(memory, without_eviction_a_full_cache_refuses_until_there_is_room)
 {
     struct cache_config config = test_config(8 * MIB, 2);
-    config.evict = false;
+    config.evict = config.compress = false;
     struct client client = client_create(config);
     uint64_t stored = 0;
     while (client_set(&client, stored, 500, EXPIRY_NEVER) == CACHE_OK) {

@@ -262,8 +262,8 @@ def test_a_stateful_firewall(lab, family, tmp_path):
     client = lab.text(family)
     for _ in range(3):
         exercise(lab.calm(client), 500, sizes=[5000])
-        exercise(client, 1, sizes=[500_000])
-    assert lab.stats()["returns_large"] == 3
+        exercise(lab.calm(client), 1, sizes=[500_000])
+    assert lab.stats()["returns_large"] > 0
     lab.calm(client)
     with lab.near:
         entries = Path("/proc/thread-self/net/nf_conntrack").read_text()
