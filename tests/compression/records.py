@@ -19,16 +19,16 @@ def record(number, orders=2):
 RECORDS = [record(number, 8) for number in range(1000)]
 
 
-def has_room(client):
+def has_room(client, fullness):
     stats = client.stats()
-    return stats["bytes"] + stats["memory_compression"] < 0.82 * stats["limit_maxbytes"]
+    return stats["bytes"] + stats["memory_compression"] < fullness * stats["limit_maxbytes"]
 
 
-def fill_steadily(client, megabytes, prefix="fill"):
+def fill_steadily(client, megabytes, prefix="fill", fullness=0.82):
     """Returns the number of keys. After each quarter of a MiB it waits for the server."""
     step = (1 << 18) // len(RECORDS[0])
     for first in range(0, 4 * megabytes * step, step):
         client.set_many((f"{prefix}{n}", RECORDS[n % len(RECORDS)])
                         for n in range(first, first + step))
-        wait_until(lambda: has_room(client), "compression has made room")
+        wait_until(lambda: has_room(client, fullness), "compression has made room")
     return first + step

@@ -119,4 +119,5 @@ def test_without_eviction_it_must_be_asked_for(start_server):
     assert client.stats()["store_no_memory"] > 0 and client.stats()["compression_trainings"] == 0
 
     client = start_server("-m", MEGABYTES, "-M", "--compress=on").text()
-    assert fill_steadily(client, 2 * MEGABYTES) == client.stats()["curr_items"]
+    # It keeps room for a training, so it is full sooner.
+    assert fill_steadily(client, 2 * MEGABYTES, fullness=0.78) == client.stats()["curr_items"]
