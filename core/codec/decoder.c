@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "core/base/time.h"
 #include "core/codec/frame.h"
 #include "core/codec/packed.h"
+#include "core/kernel_clock.h"
 
 enum {
     RING_BYTES_PER_ENTRY = 256,

@@ -5,10 +5,10 @@
  * A slice holds the partition to choose some records, returns it to encode them, and takes it again
  * to move them. It keeps its views meanwhile, so a record that is still alive is still the same.
  */
-#include "core/base/time.h"
 #include "core/compression/state.h"
 #include "core/engine/batch.h"
 #include "core/engine/cleaner.h"
+#include "core/kernel_clock.h"
 
 enum {
     SHORT_PERCENT = 80, /* of the limit, in live data: what is promised to stay in any case */

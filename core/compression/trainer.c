@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "core/base/time.h"
+#include "core/kernel_clock.h"
 
 static void train(struct trainer *trainer)
 {

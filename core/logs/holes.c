@@ -19,12 +19,11 @@ static size_t hole_count(const struct holes *holes)
 bool holes_init(struct holes *holes, unsigned threads)
 {
     *holes = (struct holes){.half = smaller(HALF_PER_THREAD * threads, HALF_MAX)};
-    size_t size = hole_count(holes) * sizeof(struct hole);
-    holes->shelf = aligned_alloc(CACHE_LINE, size);
+    holes->shelf = allocate_lines(hole_count(holes) * sizeof(struct hole));
     if (!holes->shelf) {
         return false;
     }
-    holes->limbo = (struct hole *)memset(holes->shelf, 0, size) + SHELF_LEN;
+    holes->limbo = (struct hole *)holes->shelf + SHELF_LEN;
     return true;
 }
 

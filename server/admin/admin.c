@@ -17,11 +17,10 @@ void *admin_register(struct admin *admin, const struct subject *subject)
     size_t size = roundup(sizeof(struct registration) + subject->state_size +
                               admin->commons.config->threads * subject->size_per_worker,
                           CACHE_LINE);
-    struct registration *registration = aligned_alloc(CACHE_LINE, size);
+    struct registration *registration = allocate_lines(size);
     if (!registration) {
         return nullptr;
     }
-    memset(registration, 0, size);
     *registration = (struct registration){subject, admin, subject->observer, admin->registrations};
     registration->observer.owner = registration->state;
     admin->registrations = registration;

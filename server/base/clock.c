@@ -1,28 +1,22 @@
 #include "server/base/clock.h"
 
 #include <stdlib.h>
-#include <time.h>
+
+#include "core/kernel_clock.h"
 
 enum {
     RELATIVE_EXPTIME_MAX = 30 * 24 * 60 * 60, /* anything larger is a Unix time */
     LONG_AGO = 1,
 };
 
-static int64_t read_ns(clockid_t id)
-{
-    struct timespec time;
-    clock_gettime(id, &time);
-    return (int64_t)time.tv_sec * NS_PER_SECOND + time.tv_nsec;
-}
-
 uint64_t steady_ns(void)
 {
-    return read_ns(CLOCK_BOOTTIME);
+    return time_ns(CLOCK_BOOTTIME);
 }
 
 static int64_t current_epoch_ns(void)
 {
-    return read_ns(CLOCK_REALTIME) - (int64_t)steady_ns();
+    return time_ns(CLOCK_REALTIME) - (int64_t)steady_ns();
 }
 
 void clock_init(struct clock *clock)

@@ -1,4 +1,4 @@
-/* For measuring work. The cache's own time comes from its user. */
+/* Reads one of the kernel's clocks. The cache uses it only to measure its work. */
 #pragma once
 
 #include <stdint.h>
