@@ -22,7 +22,7 @@ static size_t need_of(const struct budget *budget)
 {
     const struct holding *held = &budget->held;
     /* Buffers come in bursts and in many sizes, so the allocator holds far more than they do. */
-    size_t slack = MIN(budget_buffers(budget) / 2, BURST_SLACK_MAX);
+    size_t slack = MIN(budget_buffers(budget) / 2, budget->slack_max);
     return budget->fixed + slack +
            resident_size(budget_buffers(budget) + held->ciphers + held->set_aside);
 }
@@ -86,6 +86,8 @@ void budget_review(struct budget *budget, const struct config *config, struct ca
     budget->limit = limit_with(budget, config, loans);
     budget->roomy_limit = limit_with(budget, config, MAX(loans, MIN(harmless, utmost)));
     budget->utmost_limit = limit_with(budget, config, utmost);
+    /* Only what the cache could lend on top: the rest would keep honest clients waiting. */
+    budget->slack_max = MIN((utmost - quarter) / config->threads, BURST_SLACK_MAX);
     budget->refused = false;
     counter_set(&budget->shown_limit, budget->limit);
 }

@@ -38,6 +38,7 @@ struct budget {
     size_t limit;        /* for buffers and ciphers */
     size_t roomy_limit;  /* the same with whatever the cache is not using */
     size_t utmost_limit; /* see plan_utmost() */
+    size_t slack_max;    /* what the allocator is taken to hold beyond the buffers */
 
     size_t loan;
     size_t peak_need; /* since a loan was last repaid */

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from harness.server import BACKEND
-from harness.waiting import wait_until
+from harness.waiting import PATIENCE_SECONDS, wait_until
 from limits.crowd import (KIB, MIB, Crowd, allow_many_files, endless, fill, noise, rss_bound,
                           shed_count, wait_for_stat)
 from security.certificates import client_hello, connect, is_served
@@ -171,6 +171,8 @@ def test_every_kind_at_once(full_server, megabytes):
     server, client = full_server(megabytes)
     for size in 1000, 15000, 500_000:
         client.set(size, noise(size))
+    # The crowd fills the least -m several times over, and each time is shed after its grace.
+    client.socket.settimeout(3 * PATIENCE_SECONDS)
     kinds = list(RUDENESS.values())
     kinds.append(lambda n: [b"set k%d 0 0 100000\r\n" % n + MEGABYTE[:90000]])
     with Crowd(server) as crowd:
