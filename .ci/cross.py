@@ -13,8 +13,9 @@ from suites import meson_tests
 # Debian's cross GCC is too old for C23.
 COMPILER = (CLANG, "--target=aarch64-linux-gnu")
 QEMU = "/usr/bin/qemu-aarch64"
-LIBRARIES = ("libcriterion-dev", "libjemalloc-dev", "liblzma-dev", "libmicrohttpd-dev",
-             "libsasl2-dev", "libssl-dev", "liburing-dev", "libxxhash-dev", "libzstd-dev")
+LIBRARIES = ("libaio-dev", "libcriterion-dev", "libjemalloc-dev", "liblzma-dev",
+             "libmicrohttpd-dev", "libsasl2-dev", "libssl-dev", "liburing-dev", "libxxhash-dev",
+             "libzstd-dev")
 NATIVE_ONLY = ("-fcf-protection", "-mstringop-strategy=libcall", "-fzero-init-padding-bits=unions")
 
 # QEMU 7 keeps an entry for each page that was ever reserved: 400 MB and a second for each cache.

@@ -29,13 +29,14 @@ struct cache_config {
     size_t memory_limit;
     size_t item_size_max;
     unsigned threads;
-    bool strict_ownership; /* only a partition's owner may write to it */
-    bool evict;            /* false: refuse writes when full */
-    bool issue_cas;        /* false: every token is 0 */
-    bool preallocate;      /* make the memory resident at once */
-    bool compress;         /* see cache_compress() */
-    bool helper_threads;   /* start threads that ready memory and train dictionaries */
-    double class_factor;   /* memcached's -f and -n, which shape the class labels */
+    unsigned flash_writers; /* 0 unless flash_open() will follow */
+    bool strict_ownership;  /* only a partition's owner may write to it */
+    bool evict;             /* false: refuse writes when full */
+    bool issue_cas;         /* false: every token is 0 */
+    bool preallocate;       /* make the memory resident at once */
+    bool compress;          /* see cache_compress() */
+    bool helper_threads;    /* start threads that ready memory and train dictionaries */
+    double class_factor;    /* memcached's -f and -n, which shape the class labels */
     unsigned class_min;
     cache_time now;
     uint64_t hash_seed; /* 0 picks a random secret, as a server must; tests fix it */

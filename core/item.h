@@ -47,6 +47,7 @@ struct item {
     const struct record *record; /* for the cache's own use */
     uint64_t cas;
     uint32_t value_len;
+    uint32_t counted_len; /* toward its class: of a disk item, what memcached would keep in RAM */
     uint32_t client_flags;
     cache_time expiry;
     cache_time last_access;
@@ -59,6 +60,7 @@ struct item {
 struct value {
     const char *bytes;
     struct blob *blob; /* holds them if they are many, else nullptr; retain it to keep them */
+    uint64_t place;    /* if not 0, there are no bytes: they are on disk, as flash.h explains */
     bool is_decoded;   /* so they last only until the thread asks for another value */
 };
 
@@ -71,6 +73,7 @@ struct item_part {
 struct item_draft {
     struct item_part parts[2]; /* the value is their concatenation; may be from cache_value() */
     struct blob *blob;         /* if set, the value is this whole blob, which the cache retains */
+    uint64_t place;            /* if set, the value is the one on disk that the item has now */
     uint64_t cas;              /* 0 draws the next token */
     uint32_t client_flags;
     cache_time expiry;

@@ -1,12 +1,14 @@
-/* Reads one of the kernel's clocks. The cache uses it only to measure its work. */
+/* Reads one of the kernel's clocks. The cache uses it only to measure and to pace its work. */
 #pragma once
 
 #include <stdint.h>
 #include <time.h>
 
+#define SECOND_NS INT64_C(1000000000)
+
 static inline int64_t time_ns(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000 * 1000 * 1000 + now.tv_nsec;
+    return now.tv_sec * SECOND_NS + now.tv_nsec;
 }

@@ -31,14 +31,15 @@ struct cache_class_stats {
 /* Gauges, in bytes. `used` is what counts against the limit. */
 struct cache_memory_stats {
     uint64_t limit;
-    uint64_t used;           /* the sum of the fields below */
-    uint64_t segments;       /* logs of records, live and dead */
-    uint64_t index;          /* hash tables */
-    uint64_t ghost;          /* fingerprints of evicted keys */
-    uint64_t blobs;          /* stored large values, and the slivers between them */
-    uint64_t uploads;        /* large values still arriving, or removed but still being sent */
-    uint64_t lent;           /* see cache_borrow() */
+    uint64_t used;     /* the sum of the fields below */
+    uint64_t segments; /* logs of records, live and dead */
+    uint64_t index;    /* hash tables */
+    uint64_t ghost;    /* fingerprints of evicted keys */
+    uint64_t blobs;    /* stored large values, and the slivers between them */
+    uint64_t uploads;  /* large values that are arriving, or being sent and not in RAM otherwise */
+    uint64_t lent;     /* see cache_borrow() */
     uint64_t compression;    /* dictionaries, contexts and samples */
+    uint64_t flash;          /* the flash tier's buffers */
     uint64_t awaiting_epoch; /* unlinked, but a reader may still be looking */
     uint64_t spare;          /* free, and kept resident for reuse */
 };

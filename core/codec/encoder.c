@@ -51,7 +51,7 @@ size_t encoder_size(void)
 /* Of 64 random bytes about 57 differ, and of text under 40. Parts of a value may be either. */
 bool value_may_shrink(struct item_part value)
 {
-    if (value.len < VALUE_MIN || value.len >> VALUE_LEN_BITS) {
+    if (value.len < VALUE_MIN) {
         return false;
     }
     unsigned part = value.len / GLANCES;

@@ -11,7 +11,7 @@ bool compression_init(struct cache *cache)
     }
     compression->current = compression->doomed = NO_SLOT;
     pthread_mutex_init(&compression->curator.lock, nullptr);
-    compression->threads = allocate_lines(cache->config.threads * sizeof *compression->threads);
+    compression->threads = allocate_lines(cache->thread_count * sizeof *compression->threads);
     return compression->threads && trainer_start(&compression->trainer, &cache->config);
 }
 
@@ -120,7 +120,7 @@ void compression_stats(const struct cache *cache, struct cache_compression_stats
         out->dictionaries +=
             atomic_load_explicit(&compression->dictionaries[slot], memory_order_relaxed) != nullptr;
     }
-    for (unsigned i = 0; i < cache->config.threads; i++) {
+    for (unsigned i = 0; i < cache->thread_count; i++) {
         const struct compression_thread *thread = &compression->threads[i];
         out->decodes += counter_read(&thread->decoder.decodes);
         out->decoding_ns += counter_read(&thread->decoder.ns);

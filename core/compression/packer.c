@@ -48,7 +48,7 @@ static bool is_memory_short(const struct cache *cache)
 
 static int64_t fresh_segments(const struct logs *logs)
 {
-    return larger((logs_weight(logs) >> logs->shift) / FRESH_SHARE, 1);
+    return larger((logs_whole_weight(logs) >> logs->shift) / FRESH_SHARE, 1);
 }
 
 static unsigned doomed_slot(const struct cache *cache)
@@ -254,32 +254,18 @@ static void encode(struct cache_thread *thread, struct workbench *workbench, str
 static bool move(struct cache_thread *thread, struct partition *partition,
                  struct batch_entry *entry, const struct change *change)
 {
-    struct logs *logs = &partition->logs;
     struct record *old = entry->record;
-    uint32_t usage = record_usage(old);
-    uint32_t shape = record_shape(old);
-    struct item_part value = record_field(old);
+    struct form form = {record_usage(old), record_field(old)};
     if (change && change->value.bytes) {
-        value = change->value;
-        usage = change->is_packed ? usage | USAGE_INDIRECT : usage & ~USAGE_INDIRECT;
-        shape = shape_with_field_len(shape, value.len);
+        form.field = change->value;
+        form.usage = change->is_packed ? form.usage | USAGE_INDIRECT : form.usage & ~USAGE_INDIRECT;
     }
-    int64_t size = record_size_of(usage, shape);
-    int64_t growth = size - record_size(old);
-    struct segment *to = logs_space_for_packed(logs, size);
-    if (!to) {
-        return false;
+    struct segment *to = logs_space_for_packed(&partition->logs, form_size(old, form));
+    if (to) {
+        index_seek(&partition->index, entry->hash, old, &entry->probe);
+        partition_reform(thread, partition, old, &entry->probe, form, to);
     }
-    struct record *copy =
-        logs_append(logs, to, size, record_weight(old) + growth, record_expiry(old));
-    record_copy_as(copy, old, usage, shape, value.bytes);
-    logs_count_packed(logs, old, -1);
-    logs_count_packed(logs, copy, 1);
-    index_seek(&partition->index, entry->hash, old, &entry->probe);
-    probe_set_reference(&entry->probe, index_reference(&partition->index, copy));
-    logs_kill(logs, old);
-    counter_add(&thread->tally.live_bytes, growth);
-    return true;
+    return to;
 }
 
 /* Meanwhile the cleaner may have consumed some, and a writer may have put another in a hole. */

@@ -17,14 +17,14 @@ static unsigned workbench_count(const struct cache *cache)
 
 static size_t ring_size(const struct cache *cache)
 {
-    int64_t share = cache_room(cache).limit / LIMIT_PER_RING_BYTE / cache->config.threads;
+    int64_t share = cache_room(cache).limit / LIMIT_PER_RING_BYTE / cache->thread_count;
     return (size_t)1 << log2_floor(smaller(larger(share, DECODER_RING_MIN), RING_MAX));
 }
 
 size_t tools_size(const struct cache *cache)
 {
     return workbench_count(cache) * (sizeof(struct workbench) + encoder_size()) +
-           cache->config.threads * decoder_size(ring_size(cache));
+           cache->thread_count * decoder_size(ring_size(cache));
 }
 
 static bool equip(const struct cache *cache, struct tools *tools)
@@ -38,7 +38,7 @@ static bool equip(const struct cache *cache, struct tools *tools)
         workbench->encoder = encoder_create();
         equipped = workbench->encoder;
     }
-    for (unsigned i = 0; equipped && i < cache->config.threads; i++) {
+    for (unsigned i = 0; equipped && i < cache->thread_count; i++) {
         tools->decoders[i] =
             decoder_create(ring_size(cache), &cache->compression->threads[i].decoder);
         equipped = tools->decoders[i];
@@ -48,7 +48,7 @@ static bool equip(const struct cache *cache, struct tools *tools)
 
 struct tools *tools_create(const struct cache *cache)
 {
-    struct tools *tools = calloc(1, sizeof *tools + cache->config.threads * sizeof(void *));
+    struct tools *tools = calloc(1, sizeof *tools + cache->thread_count * sizeof(void *));
     if (tools && !equip(cache, tools)) {
         tools_destroy(cache, tools);
         return nullptr;
@@ -64,7 +64,7 @@ void tools_destroy(const struct cache *cache, struct tools *tools)
     for (unsigned i = 0; i < tools->workbench_count; i++) {
         encoder_destroy(tools->workbenches[i].encoder);
     }
-    for (unsigned i = 0; i < cache->config.threads; i++) {
+    for (unsigned i = 0; i < cache->thread_count; i++) {
         decoder_destroy(tools->decoders[i]);
     }
     free(tools->workbenches);

@@ -16,7 +16,11 @@ enum task {
     TASK_DISCARD,
     TASK_COMPACT,
     TASK_EVICT,
-    TASK_EVICT_EARLY, /* all that is left is still in its stay */
+    TASK_EVICT_EARLY,    /* all that is left is still in its stay */
+    TASK_EVICT_OUTBOUND, /* these three are in the order of their logs */
+    TASK_EVICT_COLD,
+    TASK_EVICT_ON_DISK,
+    TASK_AWAIT_DISK,
 };
 
 struct plan {
@@ -54,9 +58,38 @@ int64_t cleaner_live_bytes(const struct cache *cache)
 {
     int64_t live = overhead(cache);
     for (unsigned i = 0; i < partition_count(cache); i++) {
-        live += logs_weight(&cache->partitions[i].logs);
+        live += logs_whole_weight(&cache->partitions[i].logs);
     }
     return live;
+}
+
+static struct plan plan_to_evict_from(const struct cache *cache, enum log_id log)
+{
+    struct partition *heaviest = cache->partitions;
+    for (unsigned i = 1; i < partition_count(cache); i++) {
+        if (counter_read(&cache->partitions[i].logs.weight[log]) >
+            counter_read(&heaviest->logs.weight[log])) {
+            heaviest = &cache->partitions[i];
+        }
+    }
+    return (struct plan){TASK_EVICT_OUTBOUND + (log - LOG_OUTBOUND), heaviest};
+}
+
+/* Its task is TASK_EVICT if the policy is to choose. */
+static struct plan plan_with_disk(const struct cache *cache)
+{
+    struct overflow_plan plan =
+        overflow_plan(cache, cleaner_goal(cache) - counter_read(&cache->pool.room));
+    switch (plan.step) {
+    case OVERFLOW_JUDGE:
+        return (struct plan){TASK_EVICT, nullptr};
+    case OVERFLOW_AWAIT:
+        return (struct plan){TASK_AWAIT_DISK, nullptr};
+    case OVERFLOW_EVICT:
+        return plan_to_evict_from(cache, plan.log);
+    default:
+        return (struct plan){TASK_NONE, nullptr};
+    }
 }
 
 /*
@@ -93,7 +126,13 @@ static struct plan make_plan(const struct cache *cache, struct partition *held)
         bool here = held && emptiest_bin(held) >= larger(worthwhile, best * 3 / 4);
         return (struct plan){TASK_COMPACT, here ? held : emptiest};
     }
-    if (!cache->config.evict || logs_weight(&heaviest->logs) == 0) {
+    struct plan plan = cache->disk
+                           ? plan_with_disk(cache)
+                           : (struct plan){cache->config.evict ? TASK_EVICT : TASK_NONE, nullptr};
+    if (plan.task != TASK_EVICT) {
+        return plan;
+    }
+    if (logs_weight(&heaviest->logs) == 0) {
         return (struct plan){TASK_NONE, nullptr};
     }
     if (!most_evictable) {
@@ -101,6 +140,32 @@ static struct plan make_plan(const struct cache *cache, struct partition *held)
     }
     bool here = held && evictable_weight(cache, held) >= most - most / 16;
     return (struct plan){TASK_EVICT, here ? held : most_evictable};
+}
+
+static bool oldest_stays(const struct cache *cache, const struct logs *logs, enum log_id log)
+{
+    const struct segment *oldest = TAILQ_FIRST(&logs->queues[log]);
+    return oldest && oldest->start < oldest->end &&
+           stay_lasts(&cache->stay, segment_record(oldest, oldest->start));
+}
+
+static void choose_past_policy(const struct cache *cache, struct partition *partition,
+                               enum log_id log)
+{
+    struct logs *logs = &partition->logs;
+    if (log == LOG_COLD && counter_read(&logs->weight[LOG_ON_DISK]) > 0 &&
+        oldest_stays(cache, logs, log)) {
+        log = LOG_ON_DISK;
+    }
+    if (TAILQ_FIRST(&logs->queues[log]) == logs->open[log]) {
+        logs_close_segment(logs, log);
+    }
+    partition->cleaning = (struct cleaning){
+        .segment = TAILQ_FIRST(&logs->queues[log]),
+        .evicting = true,
+        .admission = log == LOG_COLD ? overflow_admission(cache) : ADMIT_NONE,
+        .allowance = segment_size(logs),
+    };
 }
 
 /* The plan was made without the partition, so it may no longer apply. */
@@ -127,8 +192,11 @@ static void choose_segment(struct cache *cache, struct partition *partition, enu
             .segment = TAILQ_FIRST(&logs->queues[log]),
             .evicting = true,
             .ends_stays = early || partition->policy.loading,
+            .admission = cache->disk ? overflow_admission(cache) : ADMIT_NONE,
             .allowance = segment_size(logs),
         };
+    } else if (task >= TASK_EVICT_OUTBOUND && task <= TASK_EVICT_ON_DISK) {
+        choose_past_policy(cache, partition, LOG_OUTBOUND + (task - TASK_EVICT_OUTBOUND));
     }
 }
 
@@ -177,6 +245,42 @@ static bool must_stay(const struct cache *cache, struct partition *partition,
     return true;
 }
 
+/* For a record at the evicting end of one of the policy's logs: the log that it goes to. */
+static enum log_id judge(const struct cache *cache, struct partition *partition,
+                         const struct batch_entry *entry, uint32_t *usage)
+{
+    const struct record *record = entry->record;
+    enum log_id log = partition->cleaning.segment->log;
+    enum log_id victims = cache->disk && !partition->policy.loading
+                              ? overflow_log_for(cache, record, partition->cleaning.admission)
+                              : LOG_NONE;
+    bool may_be_lost = victims == LOG_NONE || is_pinned(record) ||
+                       (victims == LOG_OUTBOUND && !cache->overflow.outlasts_stay);
+    if (log == LOG_BLIND && may_be_lost && must_stay(cache, partition, record)) {
+        return LOG_BLIND;
+    }
+    if (policy_keeps(&partition->policy, log, entry->hash, record_weight(record), usage)) {
+        return LOG_MAIN;
+    }
+    *usage = usage_when_cold(*usage);
+    return victims;
+}
+
+/* The same for the others. The outbound log is evicted from only while the disk is down. */
+static enum log_id judge_past_policy(const struct cache *cache, const struct cleaning *cleaning,
+                                     const struct record *record, uint32_t *usage)
+{
+    if (overflow_log_for(cache, record, cleaning->admission) == LOG_OUTBOUND) {
+        return LOG_OUTBOUND; /* the settings have changed */
+    }
+    bool was_read = usage_idle(*usage) == 0;
+    if (record_place(record)) {
+        *usage = usage_with(*usage, usage_hits(*usage), 1);
+        return was_read ? LOG_ON_DISK : LOG_NONE;
+    }
+    return stay_lasts(&cache->stay, record) ? LOG_BLIND : was_read ? LOG_MAIN : LOG_NONE;
+}
+
 /* Moves or removes one live record. False if it is to move and there is nowhere to put it. */
 static bool move_or_remove(struct cache_thread *thread, struct partition *partition,
                            struct batch_entry *entry)
@@ -198,13 +302,13 @@ static bool move_or_remove(struct cache_thread *thread, struct partition *partit
     if (record_shape(record) & SHAPE_YOUNG ||
         (cleaning->evicting && log != LOG_BLIND && is_pinned(record))) {
         log = LOG_BLIND;
-    } else if (cleaning->evicting &&
-               !(log == LOG_BLIND && must_stay(thread->cache, partition, record))) {
-        if (!policy_keeps(&partition->policy, log, entry->hash, record_weight(record), &usage)) {
-            partition_remove(thread, partition, record, entry->hash, &entry->probe, DEPART_EVICTED);
-            return true;
-        }
-        log = LOG_MAIN;
+    } else if (cleaning->evicting) {
+        log = log < LOG_OUTBOUND ? judge(thread->cache, partition, entry, &usage)
+                                 : judge_past_policy(thread->cache, cleaning, record, &usage);
+    }
+    if (log == LOG_NONE) {
+        partition_remove(thread, partition, record, entry->hash, &entry->probe, DEPART_EVICTED);
+        return true;
     }
     if (!logs_ensure_space(&partition->logs, log, record_size(record), PRIORITY_CLEANER)) {
         return false;
@@ -279,6 +383,9 @@ static bool step(struct cache_thread *thread, struct partition *held)
     struct plan plan =
         resuming ? (struct plan){TASK_NONE, thread->helping} : make_plan(thread->cache, held);
     thread->helping = nullptr;
+    if (plan.task == TASK_AWAIT_DISK) {
+        overflow_wake_writer(thread->cache);
+    }
     if (!plan.partition) {
         return false;
     }

@@ -19,7 +19,7 @@ void cleaner_keep_pace(struct cache_thread *thread, struct partition *held);
 static inline int64_t cleaner_goal(const struct cache *cache)
 {
     return counter_read(&cache->pool.headroom) + counter_read(&cache->demand) +
-           counter_read(&cache->kept_for_overwrites);
+           counter_read(&cache->kept_for_overwrites) + counter_read(&cache->overflow.backlog);
 }
 
 static inline bool cleaner_is_needed(const struct cache *cache)

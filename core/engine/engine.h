@@ -2,7 +2,9 @@
 #pragma once
 
 #include "core/cache.h"
+#include "core/disk/disk.h"
 #include "core/engine/classes.h"
+#include "core/engine/overflow.h"
 #include "core/eviction/policy.h"
 #include "core/eviction/stay.h"
 #include "core/index/index.h"
@@ -14,7 +16,8 @@ struct cleaning {
     struct segment *segment; /* nullptr if nothing */
     bool evicting;           /* else every live record is kept */
     bool ends_stays;         /* there is nothing else left to evict */
-    int64_t allowance;       /* weight left to judge before the policy chooses a log again */
+    enum admission admission;
+    int64_t allowance; /* weight left to judge before the policy chooses a log again */
 };
 
 /* A pass over the segments that may hold expired records. */
@@ -105,12 +108,16 @@ struct cache {
     counter kept_for_training;   /* likewise */
     counter largest_blob;        /* likewise */
     struct cache_config config;
-    struct cache_thread *threads;
+    struct cache_thread *threads; /* the workers', and then the flash tier's */
+    unsigned thread_count;
     struct compression *compression;
+    struct disk *disk; /* these two are nullptr without a flash tier */
+    struct flash *flash;
     struct hash_secret secret;
     struct classes classes;
     atomic_uint failing_allocations;
 
+    struct overflow overflow;
     struct pool pool;
     alignas(CACHE_LINE) struct stay stay;
     alignas(CACHE_LINE) _Atomic uint64_t last_cas;
@@ -132,7 +139,8 @@ static inline struct stay_outlook stay_outlook_of(const struct cache *cache)
     return (struct stay_outlook){
         .capacity = counter_read(&pool->limit) - counter_read(&pool->used[USE_INDEX]) -
                     counter_read(&pool->used[USE_LENT]) -
-                    counter_read(&pool->used[USE_COMPRESSION]),
+                    counter_read(&pool->used[USE_COMPRESSION]) -
+                    counter_read(&pool->used[USE_FLASH]),
         .last_token = atomic_load_explicit(&cache->last_cas, memory_order_relaxed),
     };
 }
@@ -147,7 +155,7 @@ static inline void thread_end_views(struct cache_thread *thread)
 
 static inline size_t item_nominal_size(const struct cache *cache, const struct item *item)
 {
-    return nominal_size_of(&cache->classes, item->key_len, item->value_len, item->client_flags);
+    return nominal_size_of(&cache->classes, item->key_len, item->counted_len, item->client_flags);
 }
 
 static inline void thread_view(const struct cache_thread *thread, const struct record *record,

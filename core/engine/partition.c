@@ -63,9 +63,21 @@ static void count_departure(struct cache_thread *thread, const struct item *item
                     (int64_t)((uint64_t)thread->now << 32 | (thread->now - item->last_access)));
 
         const struct cache_config *config = &thread->cache->config;
-        if (config->evicted) {
+        if (config->evicted && thread->id < config->threads) {
             config->evicted(config->context, thread->id, item);
         }
+    }
+}
+
+void partition_count_place(struct cache *cache, const struct record *record, int sign)
+{
+    uint64_t place = record_place(record);
+    if (!place) {
+        return;
+    }
+    disk_count_item(cache->disk, place, record_key_len(record), sign);
+    if (place_value_len(place) >= CACHE_BLOB_MIN) {
+        pool_keep_for_reads(&cache->pool, place_value_len(place) + READ_BUFFER_EXCESS);
     }
 }
 
@@ -77,7 +89,7 @@ void partition_remove(struct cache_thread *thread, struct partition *partition,
     thread_view(thread, record, &item);
     table_remove(at, hash);
     logs_kill(&partition->logs, record);
-    logs_count_packed(&partition->logs, record, -1);
+    partition_count_needs(thread->cache, partition, record, -1);
     partition->logs.items--;
     tally_item(thread, &item, record_size(record), -1);
     count_departure(thread, &item, record_usage(record), why);
@@ -85,6 +97,55 @@ void partition_remove(struct cache_thread *thread, struct partition *partition,
     if (blob) {
         blob_unstore(blob);
     }
+}
+
+static void tally_record(struct cache_thread *thread, const struct record *record, int sign)
+{
+    struct item item;
+    thread_view(thread, record, &item);
+    tally_item(thread, &item, record_size(record), sign);
+}
+
+void partition_reform(struct cache_thread *thread, struct partition *partition,
+                      struct record *record, const struct probe *at, struct form form,
+                      struct segment *to)
+{
+    struct logs *logs = &partition->logs;
+    uint32_t size = form_size(record, form);
+    struct record *copy = logs_append(logs, to, size, 0, record_expiry(record));
+    record_copy_as(copy, record, form.usage,
+                   shape_with_field_len(record_shape(record), form.field.len), form.field.bytes);
+    counter_add(&logs->weight[to->log], record_weight(copy));
+    tally_record(thread, record, -1);
+    tally_record(thread, copy, 1);
+    struct blob *old_blob = record_blob(record);
+    struct blob *blob = record_blob(copy);
+    if (blob && blob != old_blob) {
+        blob_store(blob);
+    }
+    partition_count_needs(thread->cache, partition, copy, 1);
+    probe_set_reference(at, index_reference(&partition->index, copy));
+    partition_count_needs(thread->cache, partition, record, -1);
+    logs_kill(logs, record);
+    if (old_blob && blob != old_blob) {
+        blob_unstore(old_blob);
+    }
+}
+
+bool partition_move(struct cache_thread *thread, struct partition *partition, struct record *record,
+                    const struct probe *at, struct form form, enum log_id log)
+{
+    struct logs *logs = &partition->logs;
+    bool is_growth = form_size(record, form) > record_size(record);
+    if (!logs_ensure_space(logs, log, form_size(record, form),
+                           is_growth ? PRIORITY_CLIENT : PRIORITY_CLEANER)) {
+        return false;
+    }
+    /* It is no longer in a hole, so its place in the log tells its age. */
+    atomic_store_explicit(&record->shape, record_shape(record) & ~SHAPE_YOUNG,
+                          memory_order_relaxed);
+    partition_reform(thread, partition, record, at, form, logs->open[log]);
+    return true;
 }
 
 void partition_release_segment(struct partition *partition, struct segment *segment)
@@ -127,6 +188,7 @@ static void discard_records(struct cache_thread *thread, struct segment *segment
             thread_view(thread, record, &item);
             tally_item(thread, &item, record_size(record), -1);
             count_departure(thread, &item, record_usage(record), DEPART_EXPIRED);
+            partition_count_place(thread->cache, record, -1);
             struct blob *blob = record_blob(record);
             if (blob) {
                 blob_unstore(blob);

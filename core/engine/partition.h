@@ -22,18 +22,23 @@ static inline bool partition_allows(const struct cache_thread *thread,
 bool partition_take_contended(struct partition *partition);
 void partition_apply_flush(const struct cache *cache, struct partition *partition);
 
-static inline bool partition_take(struct cache_thread *thread, struct partition *partition)
+/* Whoever its owner is: for the flash tier, which is no partition's. */
+static inline bool partition_seize(struct cache_thread *thread, struct partition *partition)
 {
     /* Pairs with partition_return(). */
-    if (!partition_allows(thread, partition) ||
-        (atomic_exchange_explicit(&partition->held, true, memory_order_acquire) &&
-         !partition_take_contended(partition))) {
+    if (atomic_exchange_explicit(&partition->held, true, memory_order_acquire) &&
+        !partition_take_contended(partition)) {
         return false;
     }
     if (partition_is_flushed(thread->cache, partition)) {
         partition_apply_flush(thread->cache, partition);
     }
     return true;
+}
+
+static inline bool partition_take(struct cache_thread *thread, struct partition *partition)
+{
+    return partition_allows(thread, partition) && partition_seize(thread, partition);
 }
 
 static inline void partition_return(struct partition *partition)
@@ -52,6 +57,37 @@ static inline void tally_item(struct cache_thread *thread, const struct item *it
     counter_add(&tally->classes[item->class_id].bytes, sign * nominal);
     counter_add(&tally->sizes[size_bucket_of(nominal)], sign);
 }
+
+void partition_count_place(struct cache *cache, const struct record *record, int sign);
+
+/* Counts what a record that has come, or gone, needs outside itself: a dictionary or a page. */
+static inline void partition_count_needs(struct cache *cache, struct partition *partition,
+                                         const struct record *record, int sign)
+{
+    if (!record_is_plain(record)) {
+        logs_count_packed(&partition->logs, record, sign);
+        partition_count_place(cache, record, sign);
+    }
+}
+
+/* The same item with another field, or with the one that it has. */
+struct form {
+    uint32_t usage; /* says whether the field is indirect */
+    struct item_part field;
+};
+
+static inline uint32_t form_size(const struct record *record, struct form form)
+{
+    return record_size_of(form.usage, shape_with_field_len(record_shape(record), form.field.len));
+}
+
+/* Replaces the record whose slot is `at` by one in `to`, which has room. */
+void partition_reform(struct cache_thread *thread, struct partition *partition,
+                      struct record *record, const struct probe *at, struct form form,
+                      struct segment *to);
+/* The same at the end of a log. False if there is no room for it now. */
+bool partition_move(struct cache_thread *thread, struct partition *partition, struct record *record,
+                    const struct probe *at, struct form form, enum log_id log);
 
 enum departure {
     DEPART_DELETED,

@@ -12,8 +12,8 @@ enum cache_status room_refuse(struct cache_thread *thread, int64_t size, int64_t
 {
     struct cache *cache = thread->cache;
     const struct pool *pool = &cache->pool;
-    int64_t coming = counter_read(&pool->room) + counter_read(&pool->used[USE_ORPHANS]) +
-                     larger(counter_read(&pool->used[USE_UPLOADS]) - own, 0);
+    int64_t coming = counter_read(&pool->room) + pool_in_transit(pool) -
+                     smaller(counter_read(&pool->used[USE_UPLOADS]), own);
     bool hope = coming >= size + counter_read(&pool->reserve) || cleaner_has_plan(cache);
     return hope ? room_retry(thread) : CACHE_NO_MEMORY;
 }
@@ -61,6 +61,15 @@ enum cache_status room_take_blob(struct cache_thread *thread, uint32_t len, int6
     }
     *blob = blob_allocate(pool, thread->id, len);
     return update_demand(thread, *blob, size, own);
+}
+
+enum cache_status room_take_for_read(struct cache_thread *thread, uint32_t len, struct blob **blob)
+{
+    struct pool *pool = &thread->cache->pool;
+    int64_t size = blob_size_for(pool, len);
+    room_make(thread, size);
+    *blob = blob_allocate_for_read(pool, len);
+    return update_demand(thread, *blob, size, 0);
 }
 
 void room_make(struct cache_thread *thread, int64_t size)

@@ -16,6 +16,9 @@ enum cache_status room_refuse(struct cache_thread *thread, int64_t size, int64_t
 enum cache_status room_take_blob(struct cache_thread *thread, uint32_t len, int64_t own,
                                  struct blob **blob);
 
+/* For a value from disk. It waits for no upload, which may be waiting for the page that it pins. */
+enum cache_status room_take_for_read(struct cache_thread *thread, uint32_t len, struct blob **blob);
+
 /* Cleans for one slice, toward a blob or a loan of this size. Ends the thread's views. */
 void room_make(struct cache_thread *thread, int64_t size);
 

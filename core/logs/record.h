@@ -6,9 +6,9 @@
  *   shape   | CAS bits 32-37 | young 1 | dead 1 | won 1 | stale 1 | field len 14 | key len 8 |
  *   cas_low | 32 |
  *   then the client's flags and CAS bits 32-63, each only if needed; the key; the field.
- *   The field is the value, unless the record is indirect: then a blob's address, or a packed
- * value. A token that has its own word leaves its six bits of `shape` to a stamp: see
- * eviction/stay.h.
+ *   The field is the value, unless the record is indirect: then a blob's address, a place on disk,
+ *   or a packed value. A token that has its own word leaves its six bits of `shape` to a stamp: see
+ *   eviction/stay.h.
  *
  * Any reader may store to `usage`: a race loses an access at worst, since the format bits never
  * change. Only the partition's holder stores to `expiry` and `shape`. The rest is immutable.
@@ -19,6 +19,7 @@
 #include <string.h>
 
 #include "core/codec/packed.h"
+#include "core/disk/place.h"
 #include "core/memory/blob.h"
 
 struct record {
@@ -101,6 +102,13 @@ static inline uint32_t usage_with(uint32_t usage, unsigned hits, unsigned idle)
     return usage | hits << USAGE_HITS_SHIFT | idle << USAGE_IDLE_SHIFT;
 }
 
+/* For an item that leaves the policy's logs, after which what counts is whether it is read again.
+ */
+static inline uint32_t usage_when_cold(uint32_t usage)
+{
+    return usage_with(usage, 0, 1);
+}
+
 /* The time wraps after 48 days. One slightly ahead of `now` came from another thread's clock. */
 static inline cache_time usage_last_access(uint32_t usage, cache_time now)
 {
@@ -181,27 +189,9 @@ static inline unsigned record_stamp(const struct record *record)
     return record_usage(record) & USAGE_WIDE_CAS ? record_shape(record) >> SHAPE_CAS_SHIFT : 0;
 }
 
-/* For the key of a record that has a blob. The pointer is not aligned. */
-static inline struct blob *blob_after(const char *key, uint8_t key_len)
-{
-    void *blob;
-    memcpy(&blob, key + key_len, sizeof blob);
-    return blob;
-}
-
 static inline bool record_is_plain(const struct record *record)
 {
     return !(record_usage(record) & USAGE_INDIRECT);
-}
-
-static inline bool record_has_blob(const struct record *record)
-{
-    return !record_is_plain(record) && shape_field_len(record_shape(record)) == sizeof(void *);
-}
-
-static inline bool record_is_packed(const struct record *record)
-{
-    return !record_is_plain(record) && !record_has_blob(record);
 }
 
 static inline struct item_part record_field(const struct record *record)
@@ -210,13 +200,70 @@ static inline struct item_part record_field(const struct record *record)
                               shape_field_len(record_shape(record))};
 }
 
+/* The blob's address or the place that it holds, or else 0. */
+static inline uint64_t record_link(const struct record *record)
+{
+    uint64_t link = 0;
+    if (!record_is_plain(record)) {
+        struct item_part field = record_field(record);
+        if (field.len == sizeof link) {
+            memcpy(&link, field.bytes, sizeof link);
+        }
+    }
+    return link;
+}
+
+/* 0 unless its value is on disk. */
+static inline uint64_t record_place(const struct record *record)
+{
+    uint64_t link = record_link(record);
+    return link & 1 ? link : 0;
+}
+
+/* nullptr if it has none. */
+static inline struct blob *record_blob(const struct record *record)
+{
+    uint64_t link = record_link(record);
+    return link & 1 ? nullptr : (struct blob *)(uintptr_t)link;
+}
+
+static inline bool record_has_blob(const struct record *record)
+{
+    return record_blob(record);
+}
+
+static inline bool record_is_packed(const struct record *record)
+{
+    return !record_is_plain(record) && record_field(record).len != PACKED_LEN_AVOIDED;
+}
+
+struct lengths {
+    uint32_t value;
+    uint32_t counted;
+};
+
+/* Kept apart, so that the view of a plain record stays short. */
+[[gnu::noinline, maybe_unused]] static struct lengths indirect_lengths(const char *field,
+                                                                       uint32_t field_len)
+{
+    const uint32_t memcached_disk_header_len = 10;
+    uint64_t link;
+    if (field_len != sizeof link) {
+        return (struct lengths){packed_plain_len(field), packed_plain_len(field)};
+    }
+    memcpy(&link, field, sizeof link);
+    if (link & 1) {
+        return (struct lengths){place_value_len(link), memcached_disk_header_len};
+    }
+    const struct blob *blob = (const struct blob *)(uintptr_t)link;
+    return (struct lengths){blob->len, blob->len};
+}
+
 /* As clients see it. */
 static inline uint32_t record_value_len(const struct record *record)
 {
     struct item_part field = record_field(record);
-    return record_is_plain(record)   ? field.len
-           : record_has_blob(record) ? blob_after(field.bytes, 0)->len
-                                     : packed_plain_len(field.bytes);
+    return record_is_plain(record) ? field.len : indirect_lengths(field.bytes, field.len).value;
 }
 
 /* Writes the same item with another field, which `usage` and `shape` describe. */
@@ -230,13 +277,6 @@ static inline void record_copy_as(struct record *copy, const struct record *reco
     size_t before_field = record_field(record).bytes - (const char *)record->extensions;
     memcpy(mempcpy(copy->extensions, record->extensions, before_field), field,
            shape_field_len(shape));
-}
-
-/* nullptr if it has none. */
-static inline struct blob *record_blob(const struct record *record)
-{
-    return record_has_blob(record) ? blob_after(record_key(record), record_key_len(record))
-                                   : nullptr;
 }
 
 /* All the memory that the item takes, its index slot aside. */
@@ -267,7 +307,12 @@ static inline void record_view(const struct record *record, cache_time now, stru
     item->key = (const char *)extension;
     item->key_len = (uint8_t)shape;
     item->record = record;
-    item->value_len = usage & USAGE_INDIRECT ? record_value_len(record) : shape_field_len(shape);
+    item->value_len = item->counted_len = shape_field_len(shape);
+    if (__builtin_expect(usage & USAGE_INDIRECT, 0)) {
+        struct lengths lengths = indirect_lengths(item->key + item->key_len, item->value_len);
+        item->value_len = lengths.value;
+        item->counted_len = lengths.counted;
+    }
     item->expiry = record_expiry(record);
     item->last_access = usage_last_access(usage, now);
     item->marks = (usage & USAGE_FETCHED ? ITEM_FETCHED : 0) |

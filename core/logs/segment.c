@@ -78,6 +78,9 @@ void logs_close_segment(struct logs *logs, enum log_id log)
         logs_rebin(logs, segment);
         mark_unprobed(logs, segment);
         TAILQ_INSERT_TAIL(&logs->unprobed, segment, in_unprobed);
+        if (log == LOG_OUTBOUND) {
+            logs_note_probed(logs, segment);
+        }
     }
 }
 
@@ -110,6 +113,7 @@ static struct segment *take_segment(struct logs *logs, enum log_id log, int64_t 
     *segment = (struct segment){
         .expiry_due = NO_EXPIRY_DUE,
         .log = log,
+        .serial = ++logs->last_serial,
         .bytes = bytes,
         .opened = opened,
         .retired = {.heap = logs->heap, .start = bytes, .size = segment_size(logs)},

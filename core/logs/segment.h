@@ -13,7 +13,12 @@ enum log_id {
     LOG_FILLED, /* new items that a miss asked for */
     LOG_BLIND,  /* new items that nobody has asked for yet */
     LOG_MAIN,   /* items that earned their place */
+    /* The policy knows only those above. For the rest, see engine/overflow.h. */
+    LOG_OUTBOUND, /* items whose values wait to be written to disk; its records stay in place */
+    LOG_COLD,     /* victims that are too small for that */
+    LOG_ON_DISK,  /* what stays in RAM of a disk item */
     LOG_COUNT,
+    LOG_NONE = LOG_COUNT,
 };
 
 enum {
@@ -22,7 +27,6 @@ enum {
 };
 #define NO_EXPIRY_DUE UINT32_MAX
 
-/* Descriptors lie in an array beside the heap, so that a record's address leads to its own. */
 /* On its way to the packer. */
 enum segment_stage {
     SEGMENT_OPEN,
@@ -30,6 +34,7 @@ enum segment_stage {
     SEGMENT_PROBED,
 };
 
+/* Descriptors lie in an array beside the heap, so that a record's address leads to its own. */
 struct segment {
     uint32_t start; /* the cleaner has consumed all before this offset */
     uint32_t end;
@@ -38,6 +43,8 @@ struct segment {
     uint8_t log;
     uint8_t bin;           /* holes, in 32nds of a segment; 0 while it is open */
     _Atomic uint8_t stage; /* any thread that sees one of its records may read this */
+    uint32_t claimed;      /* if it is outbound: writers have taken all before this offset */
+    uint32_t serial;       /* tells it from earlier segments at the same address */
     char *bytes;
     int64_t opened; /* in bytes admitted */
     int64_t closed;
@@ -67,6 +74,7 @@ struct logs {
     struct segment *descriptors;
     char *base;
     unsigned shift;
+    uint32_t last_serial;
     cache_time expiry_due;
     _Atomic uint32_t bins_in_use; /* one bit for each; any thread may read it */
     struct segment_queue queues[LOG_COUNT];
@@ -97,11 +105,17 @@ static inline struct record *segment_record(const struct segment *segment, uint3
     return (struct record *)(segment->bytes + offset);
 }
 
-/* Any thread. */
+/* Of the policy's three logs. Any thread. */
 static inline int64_t logs_weight(const struct logs *logs)
 {
     return counter_read(&logs->weight[LOG_FILLED]) + counter_read(&logs->weight[LOG_BLIND]) +
            counter_read(&logs->weight[LOG_MAIN]);
+}
+
+static inline int64_t logs_whole_weight(const struct logs *logs)
+{
+    return logs_weight(logs) + counter_read(&logs->weight[LOG_OUTBOUND]) +
+           counter_read(&logs->weight[LOG_COLD]) + counter_read(&logs->weight[LOG_ON_DISK]);
 }
 
 bool logs_open_segment(struct logs *logs, enum log_id log, enum pool_priority priority);
@@ -144,7 +158,7 @@ void logs_rebin(struct logs *logs, struct segment *segment);
 static inline unsigned segment_due_bin(const struct logs *logs, const struct segment *segment)
 {
     unsigned bin = smaller((segment->holes * HOLE_BINS) >> logs->shift, HOLE_BINS - 1);
-    return segment == logs->open[segment->log] ? 0 : bin;
+    return segment == logs->open[segment->log] || segment->log == LOG_OUTBOUND ? 0 : bin;
 }
 
 /* Notes that `size` bytes of the segment died, with their weight; or came alive, if negative. */

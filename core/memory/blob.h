@@ -13,6 +13,7 @@ struct blob {
     _Atomic uint32_t refcount;
     uint32_t len;
     bool was_stored;
+    uint8_t use; /* until then: enum pool_use */
     char bytes[];
 };
 
@@ -24,6 +25,8 @@ static inline size_t blob_size(const struct blob *blob)
 size_t blob_size_for(const struct pool *pool, uint32_t len);
 /* nullptr if the pool has no room now. */
 struct blob *blob_allocate(struct pool *pool, unsigned thread, uint32_t len);
+/* The same for one that is never stored. It may take what the pool keeps for reads. */
+struct blob *blob_allocate_for_read(struct pool *pool, uint32_t len);
 /* For the holder of its key's partition. A blob is stored once at most. */
 void blob_store(struct blob *blob);
 void blob_unstore(struct blob *blob);

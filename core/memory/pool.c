@@ -14,6 +14,7 @@ enum {
 
 /* Our libraries and workers take more than memcached's, yet the same -m must fit the same pod. */
 enum {
+    LIMIT_PER_READ_BYTE = 8,
     WITHHELD_MAX = 2 << 20,
     WITHHELD_PER_THREAD = 512 * 1024,
     SMALL_LIMIT = 8 << 20, /* which has nothing to spare for threads */
@@ -129,10 +130,25 @@ void pool_set_limit(struct pool *pool, size_t limit)
     add_room(pool, (int64_t)limit - counter_read(&pool->limit));
     counter_set(&pool->limit, limit);
     counter_set(&pool->withheld, withheld);
-    counter_set(&pool->reserve, reserve);
-    counter_set(&pool->headroom, 2 * reserve + segment);
+    int64_t for_reads = smaller(counter_read(&pool->for_reads), limit / LIMIT_PER_READ_BYTE);
+    counter_set(&pool->for_reads, for_reads);
+    counter_set(&pool->reserve, reserve + for_reads);
+    counter_set(&pool->headroom, 2 * reserve + segment + for_reads);
     pool->ceiling = larger(pool->ceiling, limit);
     pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_keep_for_reads(struct pool *pool, int64_t size)
+{
+    size = smaller(size, counter_read(&pool->limit) / LIMIT_PER_READ_BYTE);
+    if (size > counter_read(&pool->for_reads)) {
+        pthread_mutex_lock(&pool->lock);
+        int64_t more = larger(size - counter_read(&pool->for_reads), 0);
+        counter_add(&pool->for_reads, more);
+        counter_add(&pool->reserve, more);
+        counter_add(&pool->headroom, more);
+        pthread_mutex_unlock(&pool->lock);
+    }
 }
 
 size_t pool_descriptor_bytes(struct pool *pool)

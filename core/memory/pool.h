@@ -20,8 +20,10 @@ enum pool_use {
     USE_SLIVERS,     /* free, between blobs, but too short to give back: see heap.h */
     USE_UPLOADS,     /* blobs that are not stored yet */
     USE_ORPHANS,     /* blobs that were removed while a reply held them */
+    USE_FETCHED,     /* blobs that hold a value read from disk */
     USE_LENT,        /* left unused, for the cache's user to allocate elsewhere */
     USE_COMPRESSION, /* likewise, for dictionaries and what works with them */
+    USE_FLASH,       /* likewise, for the flash tier's buffers */
     USE_DENIED,      /* the kernel would not commit it */
     USE_RETIRED,     /* waiting for readers to move on */
     USE_COUNT,
@@ -48,6 +50,7 @@ struct pool {
     counter limit;
     counter reserve;
     counter headroom;
+    counter for_reads; /* a part of both */
 
     alignas(CACHE_LINE) pthread_mutex_t lock;
     counter used[USE_COUNT];
@@ -88,6 +91,8 @@ void pool_destroy(struct pool *pool);
 
 size_t pool_largest_limit(const struct pool *pool);
 void pool_set_limit(struct pool *pool, size_t limit);
+/* Makes the reserve hold a value of this size from disk too, up to an eighth of the limit. */
+void pool_keep_for_reads(struct pool *pool, int64_t size);
 /* Memory that describes segments, and that stays resident whatever the limit. */
 size_t pool_descriptor_bytes(struct pool *pool);
 
@@ -100,6 +105,13 @@ void pool_stop_prefaulting(struct pool *pool);
 
 /* Makes nearly all of the limit resident now, in huge pages. */
 void pool_preallocate(struct pool *pool);
+
+/* Blobs that no item holds, and that are freed in time. */
+static inline int64_t pool_in_transit(const struct pool *pool)
+{
+    return counter_read(&pool->used[USE_UPLOADS]) + counter_read(&pool->used[USE_ORPHANS]) +
+           counter_read(&pool->used[USE_FETCHED]);
+}
 
 static inline struct heap *pool_pages(const struct pool *pool)
 {

@@ -22,7 +22,7 @@ static unsigned segment_shift_for(size_t limit)
     return larger(shift, log2_floor(page_size()));
 }
 
-static struct pool_layout layout_for(const struct cache_config *config)
+static struct pool_layout layout_for(const struct cache_config *config, unsigned thread_count)
 {
     enum {
         SEGMENTS_PER_PARTITION_MIN = 96,
@@ -37,7 +37,7 @@ static struct pool_layout layout_for(const struct cache_config *config)
     unsigned affordable = log2_floor((limit >> shift) / SEGMENTS_PER_PARTITION_MIN | 1);
     return (struct pool_layout){
         .limit = limit,
-        .threads = config->threads,
+        .threads = thread_count,
         .segment_heaps = 1U << heap_bits,
         .segment_shift = shift,
         .descriptor_size = sizeof(struct segment),
@@ -57,13 +57,15 @@ static bool choose_secret(struct cache *cache)
 static bool build(struct cache *cache)
 {
     const struct cache_config *config = &cache->config;
-    struct pool_layout layout = layout_for(config);
+    /* One more reclaims the disk's pages. */
+    cache->thread_count = config->threads + config->flash_writers + (config->flash_writers > 0);
+    struct pool_layout layout = layout_for(config, cache->thread_count);
     if (!pool_init(&cache->pool, &layout) || !choose_secret(cache)) {
         return false;
     }
     cache->partition_bits = log2_floor(layout.partitions);
     cache->partitions = allocate_lines(layout.partitions * sizeof *cache->partitions);
-    cache->threads = allocate_lines(config->threads * sizeof *cache->threads);
+    cache->threads = allocate_lines(cache->thread_count * sizeof *cache->threads);
     if (!cache->partitions || !cache->threads) {
         return false;
     }
@@ -87,7 +89,7 @@ static bool build(struct cache *cache)
             return false;
         }
     }
-    for (unsigned i = 0; i < config->threads; i++) {
+    for (unsigned i = 0; i < cache->thread_count; i++) {
         struct cache_thread *thread = &cache->threads[i];
         thread->cache = cache;
         thread->reader = &cache->pool.epochs.readers[i];
@@ -189,7 +191,7 @@ static int64_t room_for_items(const struct cache *cache)
 {
     int64_t weight = counter_read(&cache->pool.used[USE_INDEX]);
     for (unsigned i = 0; i < partition_count(cache); i++) {
-        weight += logs_weight(&cache->partitions[i].logs);
+        weight += logs_whole_weight(&cache->partitions[i].logs);
     }
     return smaller(weight + weight / 4, cache_room(cache).limit);
 }
@@ -202,8 +204,10 @@ struct cache_limits cache_limits(struct cache *cache)
     };
     int64_t open = (int64_t)partition_count(cache) * segment_size(&cache->partitions->logs);
     int64_t fixed = larger(open, pool_descriptor_bytes(&cache->pool));
+    int64_t for_flash = smaller(4 * counter_read(&cache->pool.used[USE_FLASH]),
+                                cache_room(cache).limit - LIMIT_MIN);
     return (struct cache_limits){
-        .lowest = larger(larger(32 * (fixed - TOLERATED), LIMIT_MIN),
+        .lowest = larger(larger(32 * (fixed - TOLERATED), LIMIT_MIN + for_flash),
                          cache->config.evict ? 0 : room_for_items(cache)),
         .highest = pool_largest_limit(&cache->pool),
     };

@@ -72,6 +72,9 @@ bool cache_maintain(struct cache_thread *thread)
     room_review(thread);
     thread_end_views(thread);
     compression_review(thread);
+    if (cache->disk) {
+        overflow_review(thread);
+    }
     /* Expired items go first, so that live ones are not evicted in their place. */
     bool more = pool_maintain(&cache->pool, thread->id) || maintain_partitions(thread);
     /* Writers clean the rest of the way, so a cache that only just fits is left whole. */

@@ -49,13 +49,20 @@ bool cache_peek(struct cache_thread *thread, const struct key *key, struct item 
     return look_up(thread, key, item);
 }
 
+[[gnu::noinline]] static struct value indirect_value(struct cache_thread *thread,
+                                                     const struct record *record)
+{
+    if (record_is_packed(record)) {
+        return (struct value){.bytes = compression_unpack(thread, record_field(record)),
+                              .is_decoded = true};
+    }
+    struct blob *blob = record_blob(record);
+    return blob ? (struct value){.bytes = blob->bytes, .blob = blob}
+                : (struct value){.place = record_place(record)};
+}
+
 struct value cache_value(struct cache_thread *thread, const struct item *item)
 {
-    if (record_is_plain(item->record)) {
-        return (struct value){.bytes = item->key + item->key_len};
-    }
-    struct blob *blob = record_blob(item->record);
-    return blob ? (struct value){.bytes = blob->bytes, .blob = blob}
-                : (struct value){.bytes = compression_unpack(thread, record_field(item->record)),
-                                 .is_decoded = true};
+    return record_is_plain(item->record) ? (struct value){.bytes = item->key + item->key_len}
+                                         : indirect_value(thread, item->record);
 }

@@ -8,7 +8,7 @@
 static uint64_t sum(const struct cache *cache, const counter *first)
 {
     int64_t total = 0;
-    for (unsigned i = 0; i < cache->config.threads; i++) {
+    for (unsigned i = 0; i < cache->thread_count; i++) {
         total += counter_read((const counter *)((const char *)first + i * sizeof *cache->threads));
     }
     /* A removal may be seen before the store that it undoes. */
@@ -31,7 +31,7 @@ static void gather_class(const struct cache *cache, unsigned id, struct cache_cl
     memcpy(&out->events, events, sizeof events);
 
     uint64_t latest = 0;
-    for (unsigned i = 0; i < cache->config.threads; i++) {
+    for (unsigned i = 0; i < cache->thread_count; i++) {
         uint64_t eviction = counter_read(&cache->threads[i].tally.classes[id].last_eviction);
         latest = eviction > latest ? eviction : latest;
     }
@@ -49,9 +49,10 @@ static struct cache_memory_stats gather_memory(const struct pool *pool)
         .index = counter_read(&pool->used[USE_INDEX]),
         .ghost = counter_read(&pool->used[USE_GHOST]),
         .blobs = counter_read(&pool->used[USE_BLOBS]) + counter_read(&pool->used[USE_SLIVERS]),
-        .uploads = counter_read(&pool->used[USE_UPLOADS]) + counter_read(&pool->used[USE_ORPHANS]),
+        .uploads = pool_in_transit(pool),
         .lent = counter_read(&pool->used[USE_LENT]),
         .compression = counter_read(&pool->used[USE_COMPRESSION]),
+        .flash = counter_read(&pool->used[USE_FLASH]),
         .awaiting_epoch = counter_read(&pool->used[USE_RETIRED]),
         .spare = counter_read(&pool->spare),
     };

@@ -137,6 +137,9 @@ static void copy_parts(char *to, const struct item_part parts[2])
 static struct placement place(struct cache_thread *thread, const struct item_draft *draft)
 {
     const struct transaction *transaction = &thread->transaction;
+    if (draft->place) {
+        return (struct placement){.log = LOG_ON_DISK};
+    }
     if (transaction->record) {
         return (struct placement){.log = LOG_BLIND,
                                   .hits = usage_hits(record_usage(transaction->record))};
@@ -148,7 +151,13 @@ static struct placement place(struct cache_thread *thread, const struct item_dra
     return placement;
 }
 
-/* The header's words for a draft whose value is small or in a blob. */
+/* What a record holds in place of the draft's value, or 0. */
+static uint64_t link_of(const struct item_draft *draft)
+{
+    return draft->place | (uintptr_t)draft->blob;
+}
+
+/* The header's words for a draft whose value is small, in a blob or on disk. */
 struct header {
     uint32_t usage;
     uint32_t shape;
@@ -157,12 +166,13 @@ struct header {
 static struct header header_for(const struct cache_thread *thread, const struct item_draft *draft,
                                 unsigned hits)
 {
-    uint32_t value_len = draft->blob ? sizeof(void *) : draft->parts[0].len + draft->parts[1].len;
+    uint32_t value_len =
+        link_of(draft) ? sizeof(uint64_t) : draft->parts[0].len + draft->parts[1].len;
     return (struct header){
         .usage = usage_with(thread->now << USAGE_TIME_SHIFT, hits, 0) |
                  (draft->marks & ITEM_FETCHED ? USAGE_FETCHED : 0) |
                  (draft->client_flags ? USAGE_HAS_FLAGS : 0) |
-                 (draft->blob || draft->is_packed ? USAGE_INDIRECT : 0),
+                 (link_of(draft) || draft->is_packed ? USAGE_INDIRECT : 0),
         .shape = thread->transaction.key->len | value_len << SHAPE_FIELD_SHIFT |
                  (draft->marks & ITEM_STALE ? SHAPE_STALE : 0) |
                  (draft->marks & ITEM_WON ? SHAPE_WON : 0),
@@ -187,8 +197,9 @@ static void write_record(struct record *record, struct header header, const stru
     record->cas_low = (uint32_t)cas;
 
     char *value = mempcpy(extension, key->bytes, key->len);
-    if (draft->blob) {
-        memcpy(value, &draft->blob, sizeof(void *));
+    uint64_t link = link_of(draft);
+    if (link) {
+        memcpy(value, &link, sizeof link);
     } else {
         copy_parts(value, draft->parts);
     }
@@ -236,11 +247,12 @@ static void install(struct cache_thread *thread, struct record *record, uint32_t
     if (blob && blob != old_blob) {
         blob_store(blob);
     }
+    partition_count_needs(thread->cache, partition, record, 1);
     if (old) {
         struct hole hole = {index_reference(&partition->index, old), record_size(old)};
         probe_set_reference(&transaction->probe, reference);
         logs_kill(&partition->logs, old);
-        logs_count_packed(&partition->logs, old, -1);
+        partition_count_needs(thread->cache, partition, old, -1);
         holes_add(&partition->holes, &thread->cache->pool.epochs, hole);
         tally_item(thread, &transaction->view, hole.size, -1);
     } else {
@@ -251,7 +263,6 @@ static void install(struct cache_thread *thread, struct record *record, uint32_t
     if (old_blob && blob != old_blob) {
         blob_supersede(old_blob, thread->id);
     }
-    logs_count_packed(&partition->logs, record, 1);
     transaction->record = record;
     thread_view(thread, record, &transaction->view);
     tally_item(thread, &transaction->view, size, 1);
@@ -270,8 +281,8 @@ static struct record *reuse_hole(struct partition *partition, uint32_t size, int
     hole->size = 0;
     struct record *record = index_record(&partition->index, hole->reference);
     struct segment *segment = segment_of(&partition->logs, record);
-    if (record < segment_record(segment, segment->start)) {
-        return nullptr; /* the cleaner has passed it */
+    if (record < segment_record(segment, segment->start) || segment->log >= LOG_OUTBOUND) {
+        return nullptr; /* the cleaner has passed it, or the policy would never see it there */
     }
     logs_count_hole(&partition->logs, segment, -(int32_t)size, -weight);
     logs_note_expiry(&partition->logs, segment, expiry);
@@ -372,7 +383,7 @@ enum cache_status cache_put(struct cache_thread *thread, const struct item_draft
     /* A blob belongs to one item, though that item may be stored again with it. */
     bool needs_blob = blob ? blob->was_stored &&
                                  !(transaction->record && record_blob(transaction->record) == blob)
-                           : len >= CACHE_BLOB_MIN;
+                           : len >= CACHE_BLOB_MIN && !draft->place;
     enum cache_status status = failure_is_injected(thread->cache) ? CACHE_NO_MEMORY
                                : needs_blob ? store_in_new_blob(thread, *draft, len)
                                             : store(thread, draft);

@@ -10,12 +10,14 @@ enum {
     SNAPSHOT_ENTRY_MAX = 26, /* an item without its key and value */
     SNAPSHOT_VALUE_MAX = 1 << 30,
     SNAPSHOT_DICTIONARY_HEAD_SIZE = 5,
-    /* Among an entry's marks: its value is packed, and `value_len` is the length of that. */
-    SNAPSHOT_PACKED = 1 << 7,
+    /* Among an entry's marks: its value is packed, or is a place; `value_len` is the length of
+     * that. */
+    SNAPSHOT_INDIRECT = 1 << 7,
 };
 
 struct snapshot_header {
     bool has_dictionaries;    /* which makes it version 2 */
+    bool has_disk;            /* version 3, which has dictionaries too, if only an empty list */
     cache_time pending_flush; /* or 0 */
     uint64_t last_cas;
     struct snapshot_rank {

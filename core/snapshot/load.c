@@ -11,10 +11,12 @@
 #include <unistd.h>
 
 #include "core/base/arithmetic.h"
+#include "core/base/bytes.h"
 #include "core/compression/compression.h"
 #include "core/engine/cleaner.h"
 #include "core/snapshot/file.h"
 #include "core/snapshot/format.h"
+#include "core/snapshot/places.h"
 
 enum {
     BATCH = CACHE_PREFETCH_MAX,
@@ -112,26 +114,34 @@ static const char *read_header(struct input *input, struct snapshot_header *head
     return problem;
 }
 
+/* The next `len` bytes, of which there may be half a chunk. nullptr if the file ends first. */
+static const char *next_bytes(void *context, size_t len)
+{
+    struct input *input = context;
+    if (input->available < len) {
+        refill(input);
+    }
+    return input->available < len ? nullptr : consume(input, len);
+}
+
 /* Puts each in the cache, if there is a thread. `*slots` gets a bit for each that can be used. */
 static bool read_dictionaries(struct input *input, struct cache_thread *thread, uint32_t *slots)
 {
     for (uint32_t seen = 0;;) {
-        if (input->available < SNAPSHOT_DICTIONARY_HEAD_SIZE + DICTIONARY_MAX) {
-            refill(input);
-        }
-        if (input->available < SNAPSHOT_DICTIONARY_HEAD_SIZE) {
+        const char *start = next_bytes(input, SNAPSHOT_DICTIONARY_HEAD_SIZE);
+        if (!start) {
             return false;
         }
-        struct snapshot_dictionary head =
-            snapshot_decode_dictionary(consume(input, SNAPSHOT_DICTIONARY_HEAD_SIZE));
+        struct snapshot_dictionary head = snapshot_decode_dictionary(start);
         if (head.len == 0) {
             return true;
         }
-        if (head.slot >= DICTIONARY_SLOTS || seen >> head.slot & 1 || head.len > DICTIONARY_MAX ||
-            head.len > input->available) {
+        bool is_valid =
+            head.slot < DICTIONARY_SLOTS && !(seen >> head.slot & 1) && head.len <= DICTIONARY_MAX;
+        struct item_part bytes = {is_valid ? next_bytes(input, head.len) : nullptr, head.len};
+        if (!bytes.bytes) {
             return false;
         }
-        struct item_part bytes = {consume(input, head.len), head.len};
         seen |= 1U << head.slot;
         if (!thread || compression_restore(thread, head.slot, bytes, head.is_current)) {
             *slots |= 1U << head.slot;
@@ -143,11 +153,21 @@ static bool read_dictionaries(struct input *input, struct cache_thread *thread, 
 static bool can_be_unpacked(const struct input *input, const struct item *item, uint32_t slots)
 {
     const char *packed = input->next;
-    return !(item->marks & SNAPSHOT_PACKED) ||
+    return !(item->marks & SNAPSHOT_INDIRECT) ||
            (item->value_len >= PACKED_LEN_MIN && item->value_len != PACKED_LEN_AVOIDED &&
             item->value_len <= input->available && slots >> packed_slot(packed) & 1 &&
             item->value_len < packed_plain_len(packed) &&
             packed_plain_len(packed) < CACHE_BLOB_MIN);
+}
+
+/* For an entry that was just read. 0 unless its value is on disk. */
+static uint64_t saved_place(const struct input *input, const struct item *item)
+{
+    const char *in = input->next;
+    bool is_place = item->marks & SNAPSHOT_INDIRECT && item->value_len == sizeof(uint64_t) &&
+                    input->available >= sizeof(uint64_t);
+    uint64_t place = is_place ? bytes_get(&in, sizeof(uint64_t)) : 0;
+    return place_is_valid(place) ? place : 0;
 }
 
 static bool at_end(const struct input *input)
@@ -168,11 +188,16 @@ static const char *verify(struct input *input)
     if (header.has_dictionaries && !read_dictionaries(input, nullptr, &slots)) {
         return "it is damaged (a dictionary is invalid or cut short)";
     }
+    if (header.has_disk && !places_load(&(struct saved_disk){}, nullptr, next_bytes, input)) {
+        return "it is damaged (the list of disk pages is invalid or cut short)";
+    }
     struct snapshot_rank found[SNAPSHOT_RANKS] = {};
     while (!at_end(input)) {
         struct item item;
         unsigned rank;
-        if (!read_entry(input, &item, &rank) || !can_be_unpacked(input, &item, slots) ||
+        if (!read_entry(input, &item, &rank) ||
+            !(can_be_unpacked(input, &item, slots) ||
+              (header.has_disk && saved_place(input, &item))) ||
             !transfer(input, nullptr, item.value_len)) {
             return "it is damaged (an item is invalid or cut short)";
         }
@@ -191,7 +216,8 @@ static const char *verify(struct input *input)
 struct loader {
     struct cache_thread *thread;
     int64_t excess[SNAPSHOT_RANKS]; /* how much of each rank must be left out */
-    uint64_t loaded, expired, left_out;
+    uint64_t loaded, expired, left_out, not_on_disk;
+    struct saved_disk disk;
     uint32_t slots; /* of the dictionaries that fitted */
     unsigned batched;
     struct incoming {
@@ -221,21 +247,36 @@ static int64_t share_out(struct loader *loader, const struct snapshot_header *he
     return items;
 }
 
-static bool is_wanted(struct loader *loader, const struct input *input, const struct item *item,
-                      unsigned rank)
+/* Also finds its place, if it has one. */
+static bool is_wanted(struct loader *loader, const struct input *input, struct incoming *incoming)
 {
     const struct cache *cache = loader->thread->cache;
-    bool expired = has_expired(item->expiry, loader->thread->now);
-    bool wanted =
-        !expired && loader->excess[rank] <= 0 && can_be_unpacked(input, item, loader->slots);
-    uint32_t len =
-        wanted && item->marks & SNAPSHOT_PACKED ? packed_plain_len(input->next) : item->value_len;
-    wanted &= cache_nominal_size(cache, item->key_len, len, item->client_flags) <=
-              cache->config.item_size_max;
-    loader->excess[rank] -= item->key_len + item->value_len + ITEM_OVERHEAD;
-    loader->expired += expired;
-    loader->left_out += !expired && !wanted;
-    return wanted;
+    const struct item *item = &incoming->item;
+    int64_t *excess = &loader->excess[incoming->rank];
+    /* A disk item takes next to no room, so others lose in its place. */
+    uint64_t place = saved_place(input, item);
+    bool fits = place || *excess <= 0;
+    *excess -= place ? 0 : item->key_len + item->value_len + ITEM_OVERHEAD;
+    if (has_expired(item->expiry, loader->thread->now)) {
+        loader->expired++;
+        return false;
+    }
+    uint32_t len = item->value_len;
+    if (place) {
+        incoming->value.place = places_translate(&loader->disk, cache->disk, place);
+        if (!incoming->value.place) {
+            loader->not_on_disk++;
+            return false;
+        }
+        len = place_value_len(place);
+    } else if (item->marks & SNAPSHOT_INDIRECT) {
+        fits &= can_be_unpacked(input, item, loader->slots);
+        len = fits ? packed_plain_len(input->next) : 0;
+    }
+    fits &= cache_nominal_size(cache, item->key_len, len, item->client_flags) <=
+            cache->config.item_size_max;
+    loader->left_out += !fits;
+    return fits;
 }
 
 /* No other thread holds anything, so each retry follows progress by the cleaner. */
@@ -246,11 +287,12 @@ static void store(struct loader *loader, const struct incoming *incoming)
     struct item_draft draft = {
         .parts = {{incoming->value.bytes, incoming->value.blob ? 0 : item->value_len}},
         .blob = incoming->value.blob,
+        .place = incoming->value.place,
         .cas = item->cas,
         .client_flags = item->client_flags,
         .expiry = item->expiry,
-        .marks = item->marks & ~SNAPSHOT_PACKED,
-        .is_packed = item->marks & SNAPSHOT_PACKED,
+        .marks = item->marks & ~SNAPSHOT_INDIRECT,
+        .is_packed = item->marks & SNAPSHOT_INDIRECT && !incoming->value.place,
     };
     if (draft.is_packed && !thread->cache->config.compress) {
         draft.parts[0] = (struct item_part){compression_unpack(thread, draft.parts[0]),
@@ -320,7 +362,7 @@ static bool load_item(struct loader *loader, struct input *input)
     if (large) {
         store_batch(loader);
     }
-    if (!is_wanted(loader, input, item, incoming.rank)) {
+    if (!is_wanted(loader, input, &incoming)) {
         return transfer(input, nullptr, item->value_len);
     }
     incoming.key = (struct key){item->key, cache_hash(loader->thread, item->key, item->key_len),
@@ -357,7 +399,8 @@ static void load(struct cache *cache, struct input *input)
 
     bool sound =
         !read_header(input, &header) &&
-        (!header.has_dictionaries || read_dictionaries(input, loader.thread, &loader.slots));
+        (!header.has_dictionaries || read_dictionaries(input, loader.thread, &loader.slots)) &&
+        (!header.has_disk || places_load(&loader.disk, cache->disk, next_bytes, input));
     cache->last_cas = header.last_cas;
     int64_t share = share_out(&loader, &header) / partition_count(cache);
     for (unsigned i = 0; share > 0 && i < partition_count(cache); i++) {
@@ -377,6 +420,14 @@ static void load(struct cache *cache, struct input *input)
 
     if (!sound) {
         snapshot_report(options, SNAPSHOT_WARNING, "could not read all of %s", options->path);
+    }
+    if (loader.not_on_disk > 0) {
+        snapshot_report(options, SNAPSHOT_WARNING,
+                        "left out %" PRIu64 " items of %s that were on disk: %s",
+                        loader.not_on_disk, options->path,
+                        cache->disk && cache->disk->page_shift != loader.disk.page_shift
+                            ? "the page size has changed"
+                            : "ext_path does not name their files as they were left");
     }
     snapshot_report(options, SNAPSHOT_INFO,
                     "loaded %" PRIu64 " items from %s (%" PRIu64 " had expired, %" PRIu64

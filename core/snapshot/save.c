@@ -12,6 +12,7 @@
 #include "core/engine/partition.h"
 #include "core/snapshot/file.h"
 #include "core/snapshot/format.h"
+#include "core/snapshot/places.h"
 
 static_assert((int)USAGE_HITS_MAX + 1 == SNAPSHOT_RANKS, "a rank is a count of hits");
 
@@ -61,8 +62,9 @@ static char *space_for(struct saver *saver, size_t len)
     return saver->buffer + saver->buffered;
 }
 
-static void emit(struct saver *saver, const char *bytes, size_t len)
+static void emit(void *context, const char *bytes, size_t len)
 {
+    struct saver *saver = context;
     memcpy(space_for(saver, len), bytes, len);
     saver->buffered += len;
 }
@@ -90,8 +92,8 @@ static int next_item(const struct segment *segment, uint32_t *offset, cache_time
         const struct record *record = segment_next(segment, offset);
         if (!record_dead(record) && !has_expired(record_expiry(record), now)) {
             record_view(record, now, item);
-            if (record_is_packed(record)) {
-                item->marks |= SNAPSHOT_PACKED;
+            if (record_is_packed(record) || record_place(record)) {
+                item->marks |= SNAPSHOT_INDIRECT;
                 item->value_len = record_field(record).len;
             }
             return larger(usage_hits(record_usage(record)), item->marks & ITEM_FETCHED);
@@ -106,7 +108,8 @@ static void count_segment(struct saver *saver, const struct segment *segment,
     struct item item;
     uint32_t offset = segment->start;
     for (int rank; (rank = next_item(segment, &offset, saver->options->now, &item)) >= 0;) {
-        header->has_dictionaries |= !!(item.marks & SNAPSHOT_PACKED);
+        header->has_dictionaries |= !!(item.marks & SNAPSHOT_INDIRECT);
+        header->has_disk |= !!record_place(item.record);
         header->ranks[rank].items++;
         header->ranks[rank].bytes += item.key_len + item.value_len;
         saver->expected += SNAPSHOT_ENTRY_MAX + item.key_len + item.value_len;
@@ -162,6 +165,9 @@ static void emit_header(struct saver *saver)
     emit(saver, bytes, sizeof bytes);
     if (header.has_dictionaries) {
         emit_dictionaries(saver);
+    }
+    if (header.has_disk) {
+        places_save(cache->disk, emit, saver);
     }
 }
 

@@ -1,6 +1,18 @@
 #include "server/admin/call.h"
 
+#include <stdio.h>
+
 #include "proto/reply.h"
+
+bool call_ratio(const struct call *call, unsigned index, double *ratio)
+{
+    struct span word = call->arguments[index];
+    char text[32];
+    snprintf(text, sizeof text, "%.*s", (int)word.len, word.bytes);
+    char *end;
+    *ratio = strtod(text, &end);
+    return word.len > 0 && (size_t)(end - text) == word.len;
+}
 
 bool call_prefix(const struct call *call, unsigned index, unsigned end, struct key_prefix *prefix)
 {

@@ -64,6 +64,8 @@ static inline bool call_i32(const struct call *call, unsigned index, int64_t *nu
     return index < call->count && word_to_i32(call->arguments[index], number);
 }
 
+bool call_ratio(const struct call *call, unsigned index, double *ratio);
+
 struct key_prefix {
     char bytes[PROTO_KEY_MAX + 2]; /* base64 decodes three bytes at a time */
     uint32_t len;

@@ -2,6 +2,7 @@ admin_sources = files(
   'admin.c',
   'call.c',
   'control/control.c',
+  'control/extstore.c',
   'control/tuning.c',
   'keys/delete_prefix.c',
   'keys/listing.c',

@@ -93,7 +93,11 @@ static bool run_cache(struct server *server, int signal_fd)
         return false;
     }
     /* Loading consumes the file, so a server that is stopped meanwhile must still save. */
-    bool served = told_to_stop() || serve(server, signal_fd);
+    bool served = told_to_stop() ||
+                  ((!server->flash || flash_start(server->flash)) && serve(server, signal_fd));
+    if (server->flash) {
+        flash_stop(server->flash);
+    }
     return restart_save(server) && served;
 }
 

@@ -1,6 +1,7 @@
 #include "server/app/server.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "server/admin/control/control.h"
 #include "server/admin/keys/keys.h"
@@ -9,11 +10,13 @@
 #include "server/admin/traffic/traffic.h"
 #include "server/auth/login.h"
 #include "server/base/allocator.h"
+#include "server/base/fault.h"
 #include "server/base/log.h"
 
 static const struct subject *const subjects[] = {
-    &control_subject, &tuning_subject, &listing_subject, &prefixes_subject, &delete_prefix_subject,
-    &conns_subject,   &detail_subject, &hotkeys_subject, &watch_subject,    &stats_subject,
+    &control_subject,       &tuning_subject, &listing_subject,  &prefixes_subject,
+    &delete_prefix_subject, &conns_subject,  &detail_subject,   &hotkeys_subject,
+    &watch_subject,         &stats_subject,  &extstore_subject,
 };
 
 static void wake_worker(void *context, unsigned index)
@@ -33,6 +36,7 @@ static struct cache *create_cache(struct server *server)
         .memory_limit = config->memory_limit,
         .item_size_max = config->item_size_max,
         .threads = config->threads,
+        .flash_writers = config->flash.file_count > 0 ? config->flash.writers : 0,
         .strict_ownership = config->ownership == OWNERSHIP_STRICT,
         .evict = config->evict,
         .issue_cas = config->issue_cas,
@@ -48,6 +52,49 @@ static struct cache *create_cache(struct server *server)
         .evicted = report_eviction,
         .trim_allocator = allocator_trim,
     });
+}
+
+static void report_disk_failure(const char *message)
+{
+    log_error("%s", message);
+}
+
+static void report_disk_trouble(const char *message)
+{
+    log_warning("%s", message);
+}
+
+static void wait_for_stuck_disk(void)
+{
+    while (fault_is_on(FAULT_STUCK_DISK)) {
+        usleep(1000);
+    }
+}
+
+static struct flash *open_flash(struct server *server)
+{
+    const struct flash_options *options = &server->config->flash;
+    const struct flash_config config = {
+        .files = options->files,
+        .file_count = options->file_count,
+        .page_size = options->page_size,
+        .daily_limit = options->daily_limit,
+        .compress = server->config->compress != COMPRESS_OFF,
+        .has_snapshots = server->config->memory_file,
+        .fail = report_disk_failure,
+        .warn = report_disk_trouble,
+        .before_write = wait_for_stuck_disk,
+    };
+    struct flash *flash = flash_open(server->cache, &config);
+    if (flash) {
+        flash_set(flash, FLASH_ITEM_SIZE, options->item_size);
+        flash_set(flash, FLASH_ITEM_AGE, options->item_age);
+        flash_set(flash, FLASH_RECACHE_RATE, options->recache_rate);
+        flash_set(flash, FLASH_COMPACT_UNDER, options->compact_under);
+        flash_set(flash, FLASH_MAX_FRAG, flash_percent(options->max_frag));
+        flash_set(flash, FLASH_DROP_UNREAD, options->drop_unread);
+    }
+    return flash;
 }
 
 static bool create_workers(struct server *server, struct commons *commons)
@@ -98,12 +145,19 @@ bool server_create(struct server *server)
         log_error("cannot reserve %zu MiB for the cache: %m", server->config->memory_limit >> 20);
         return false;
     }
+    if (server->config->flash.file_count > 0) {
+        server->flash = open_flash(server);
+        if (!server->flash) {
+            return false;
+        }
+    }
     server->hooks = (struct hooks){.lock = PTHREAD_MUTEX_INITIALIZER};
     quota_init(&server->quota, server->cache);
     struct commons commons = {
         .config = server->config,
         .clock = &server->clock,
         .cache = server->cache,
+        .flash = server->flash,
         .hooks = &server->hooks,
         .quota = &server->quota,
     };
@@ -124,6 +178,7 @@ void server_destroy(struct server *server)
         http_stop(server->http);
     }
     admin_destroy(&server->admin);
+    flash_close(server->flash);
     if (server->cache) {
         cache_destroy(server->cache);
     }

@@ -15,6 +15,7 @@ struct server {
 
     struct clock clock;
     struct cache *cache;
+    struct flash *flash; /* nullptr without ext_path */
     struct hooks hooks;
     struct worker *workers;
     struct streams *streams;  /* by worker */

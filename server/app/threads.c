@@ -57,6 +57,9 @@ static const char *set_up(struct server *server, unsigned index)
     struct worker *worker = &server->workers[index];
     const struct backend_type *backend = server->admin.backend;
     const char *failed_step = loop_start(&worker->loop, backend, server->config);
+    if (!failed_step && server->flash) {
+        failed_step = reader_start(&worker->reader, server->config->flash.file_count);
+    }
     if (failed_step) {
         return failed_step;
     }
@@ -88,6 +91,7 @@ static void tear_down(struct server *server, unsigned index)
         bypass_stop(server->bypass, index);
     }
     loop_stop(&server->workers[index].loop);
+    reader_stop(&server->workers[index].reader);
     struct socket_carrier **carrier = &server->acceptor.carriers[index];
     if (*carrier) {
         (*carrier)->destroy(*carrier);

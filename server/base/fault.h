@@ -14,6 +14,8 @@
     X(PAUSE, "pause")           /* a worker sleeps while it holds a partition */           \
     X(LATE_REPLY, "late_reply") /* a reply is pending, and later requests run meanwhile */ \
     X(HAND_BACK, "hand_back")   /* a segment sends its flow back to the kernel */          \
+    X(READ_ERROR, "read_error") /* a read of the disk fails */                             \
+    X(STUCK_DISK, "stuck_disk") /* while it is on, no read or write of the disk ends */    \
     X(TINY_RING, "tiny_ring")   /* at start-up: two buffers, and queues that overflow */   \
     X(OLD_KERNEL, "old_kernel") /* at start-up: use nothing newer than Linux 6.1 */
 

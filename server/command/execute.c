@@ -87,6 +87,34 @@ static enum outcome put(struct attempt *attempt, struct item_draft *draft)
     return OUTCOME_OK;
 }
 
+/* For a write that builds on the current value. False if that must be fetched first. */
+static bool read_current(const struct attempt *attempt, struct value *value)
+{
+    struct operation *operation = attempt->operation;
+    *value = cache_value(attempt->context->thread, attempt->current);
+    if (!value->place) {
+        return true;
+    }
+    if (operation->fetched && operation->fetched->place == value->place) {
+        value->bytes = operation->fetched->bytes;
+        return true;
+    }
+    operation->place = value->place;
+    operation->result.value_len = attempt->current->value_len;
+    return false;
+}
+
+/* The client is told that there is no such item, so there must be none. */
+static void remove_if_lost(struct attempt *attempt)
+{
+    const struct fetched *fetched = attempt->operation->fetched;
+    if (attempt->current && !fetched->bytes &&
+        cache_value(attempt->context->thread, attempt->current).place == fetched->place) {
+        cache_remove(attempt->context->thread);
+        attempt->current = nullptr;
+    }
+}
+
 /* ---- get, gat, touch, mg ---- */
 
 /* Whether this request earns the right to recompute the item, which had `expiry_before`. */
@@ -118,6 +146,7 @@ static void deliver(const struct context *context, const struct item *item,
         result->value = value.bytes;
         operation->is_decoded = value.is_decoded;
         operation->blob = value.blob;
+        operation->place = value.place;
     }
 }
 
@@ -221,13 +250,16 @@ static enum outcome prepare_concatenation(const struct attempt *attempt, struct 
     if (!item_fits(attempt->context, request, len, current->client_flags)) {
         return OUTCOME_NOT_STORED;
     }
+    struct value value;
+    if (!read_current(attempt, &value)) {
+        return OUTCOME_NO_MEMORY_TO_STORE;
+    }
     struct item_part added = draft->parts[0];
     bool append = request->mode == STORE_APPEND;
     *draft = (struct item_draft){.client_flags = current->client_flags, .expiry = current->expiry};
-    struct value value = cache_value(attempt->context->thread, current);
     attempt->operation->extended = value.blob;
-    draft->held =
-        (attempt->operation->upload ? added.len : 0) + (value.blob ? current->value_len : 0);
+    draft->held = (attempt->operation->upload ? added.len : 0) +
+                  (current->value_len >= CACHE_BLOB_MIN ? current->value_len : 0);
     draft->parts[append ? 0 : 1] = (struct item_part){value.bytes, current->value_len};
     draft->parts[append ? 1 : 0] = added;
     return OUTCOME_OK;
@@ -326,6 +358,7 @@ static enum outcome erase(struct attempt *attempt)
         draft = (struct item_draft){
             .parts = {{value.bytes, current->value_len}},
             .blob = value.blob,
+            .place = value.place,
             .client_flags = current->client_flags,
             .expiry = current->expiry,
             .marks = current->marks & ITEM_FETCHED,
@@ -349,10 +382,9 @@ enum {
 };
 
 /* Reads what strtoull() would, and allows anything after white space, as memcached does. */
-static bool read_counter(const struct context *context, const struct item *item, uint64_t *number)
+static bool read_counter(const char *at, size_t len, uint64_t *number)
 {
-    const char *at = cache_value(context->thread, item).bytes;
-    const char *end = at + item->value_len;
+    const char *end = at + len;
     while (at < end && isspace((unsigned char)*at)) {
         at++;
     }
@@ -380,7 +412,11 @@ static enum outcome update_counter(struct attempt *attempt, struct item_draft *d
     if (current->value_len > 0 && fails_comparison(attempt)) {
         return OUTCOME_EXISTS;
     }
-    if (!read_counter(attempt->context, current, &number)) {
+    struct value value;
+    if (!read_current(attempt, &value)) {
+        return OUTCOME_NO_MEMORY;
+    }
+    if (!read_counter(value.bytes, current->value_len, &number)) {
         return OUTCOME_NOT_NUMERIC;
     }
     number = has(request, REQUEST_DECREMENT) ? number - MIN(number, request->delta)
@@ -463,6 +499,9 @@ static enum outcome apply(struct attempt *attempt)
     if (fault_strikes(FAULT_PAUSE)) {
         usleep(FAULT_PAUSE_US);
     }
+    if (operation->fetched) {
+        remove_if_lost(&attempt);
+    }
     operation->found_class = attempt.current ? attempt.current->class_id : 0;
     operation->found_len = attempt.current ? attempt.current->value_len : 0;
     operation->result.class_id = operation->found_class;
@@ -475,6 +514,7 @@ bool execute(struct context *context, struct operation *operation)
 {
     const struct request *request = operation->request;
     operation->blob = operation->extended = nullptr;
+    operation->place = 0;
     operation->is_decoded = false;
     operation->result.value = nullptr;
     operation->result.class_id = 0;

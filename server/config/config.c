@@ -145,7 +145,7 @@ enum config_outcome config_parse(struct config *config, int argc, char *const ar
     }
 
     derive_settings(&parse);
-    if (!check_combinations(&parse) || !addresses_parse(&parse)) {
+    if (!check_combinations(&parse) || !addresses_parse(&parse) || !flash_files_parse(&parse)) {
         return CONFIG_INVALID;
     }
     warn_of_plain_text(config);

@@ -8,6 +8,8 @@
 
 #include <stddef.h>
 
+#include "core/flash.h"
+
 /* Ports 1 to 65535 mean themselves. */
 enum {
     PORT_OFF = 0,
@@ -79,6 +81,22 @@ struct tls_config {
     bool session_cache;
 };
 
+struct flash_options {
+    const char *paths; /* every ext_path as it was typed, joined by commas */
+    struct flash_file files[FLASH_FILES_MAX];
+    unsigned file_count; /* 0: there is no tier */
+    size_t page_size;    /* bytes; 0: chosen by the files' sizes */
+    size_t daily_limit;  /* bytes; 0: none */
+    unsigned writers;
+    /* See enum flash_setting. */
+    unsigned item_size;
+    unsigned item_age;
+    unsigned recache_rate;
+    unsigned compact_under;
+    double max_frag;
+    bool drop_unread;
+};
+
 /* One entry of -l, or the address of --metrics. */
 struct listen_address {
     const char *host; /* nullptr: every interface */
@@ -119,6 +137,7 @@ struct config {
     unsigned class_min;  /* -n */
     bool large_pages;
     const char *memory_file;
+    struct flash_options flash;
 
     /* Commands */
     bool allow_shutdown;
@@ -170,8 +189,8 @@ void config_free(struct config *config);
 
 /*
  * Shows `visit` each row of `stats settings`; a value holds no space or control byte. To report
- * what commands have changed since start-up (memory_limit, verbosity, detail_enabled) or the
- * backend that AUTO led to, pass a copy of the struct with those members brought up to date.
+ * what commands have changed since start-up (memory_limit, verbosity, detail_enabled, flash) or
+ * the backend that AUTO led to, pass a copy of the struct with those members brought up to date.
  */
 typedef void setting_visitor(void *context, const char *name, const char *value);
 void config_each_setting(const struct config *config, setting_visitor *visit, void *context);

@@ -5,6 +5,7 @@ config_sources = option_table_sources + files(
   'config.c',
   'cores.c',
   'file.c',
+  'flash_files.c',
   'settings.c',
   'size.c',
   'text.c',

@@ -17,7 +17,6 @@
 #define FACT(key, value) {.kind = OPTION_FACT, .setting = (key), .initial = (value)}
 #define IGNORED(word) {.kind = OPTION_IGNORED, .suboption = (word)}
 #define REFUSED(word, feature) {.kind = OPTION_REFUSED, .suboption = (word), .help = (feature)}
-#define EXTSTORE(word) REFUSED(word, "external storage (extstore)")
 #define PROXY(word) REFUSED(word, "the built-in proxy")
 
 const struct option_row option_rows[] = {
@@ -109,6 +108,40 @@ const struct option_row option_rows[] = {
     FACT("lru_maintainer_thread", "no"),
     FACT("lru_segmented", "no"),
     FACT("temp_lru", "no"),
+
+    HEADING("The flash tier"),
+    {.suboption = "ext_path", .argument = "FILE:SIZE", .setting = "ext_path",
+     INTO(flash.paths, LIST),
+     .help = "keep the values that memory has no room for in this file, such as /data/cache:64g; "
+             "repeat it for several"},
+    {.suboption = "ext_item_size", .argument = "BYTES", .setting = "ext_item_size",
+     INTO(flash.item_size, NUMBER), .max = UINT_MAX, .initial = "512",
+     .help = "smallest item whose value goes to disk"},
+    {.suboption = "ext_item_age", .argument = "SECONDS", .setting = "ext_item_age",
+     INTO(flash.item_age, NUMBER), .max = UINT_MAX, .initial = "4294967295",
+     .help = "move a value that is idle for longer, even if memory has room"},
+    {.suboption = "ext_recache_rate", .argument = "NUMBER", .setting = "ext_recache_rate",
+     INTO(flash.recache_rate, NUMBER), .max = UINT_MAX, .initial = "100",
+     .help = "bring back often-read values for about one read in this many; 0 is never"},
+    {.suboption = "ext_daily_writes", .argument = "SIZE", .setting = "ext_daily_writes",
+     INTO(flash.daily_limit, SIZE), .unit = MIB, .min = 32 * MIB, .max = 1024 * TIB,
+     .help = "most that is written in a day, in MiB; items that were read go first"},
+    {.suboption = "ext_threads", .argument = "COUNT", .setting = "ext_threads",
+     INTO(flash.writers, NUMBER), .max = INT_MAX, .initial = "2",
+     .help = "threads that write; at most 8, and one per 32 MiB of -m"},
+    {.suboption = "ext_page_size", .argument = "SIZE", .setting = "ext_page_size",
+     INTO(flash.page_size, SIZE), .unit = MIB, .min = MIB, .max = 4 * GIB,
+     .help = "unit in which disk space is reclaimed, in MiB; without it, about a 32nd of the "
+             "files, up to 64"},
+    {.suboption = "ext_max_frag", .argument = "SHARE", .setting = "ext_max_frag",
+     INTO(flash.max_frag, SHARE), .initial = "0.8",
+     .help = "compact a page that is less full than this before evicting one"},
+    {.suboption = "ext_compact_under", .argument = "COUNT", .setting = "ext_compact_under",
+     INTO(flash.compact_under, NUMBER), .max = UINT_MAX, .initial = "2",
+     .help = "compact while fewer pages are free"},
+    {.suboption = "ext_drop_unread", .setting = "ext_drop_unread",
+     INTO(flash.drop_unread, ENABLE),
+     .help = "when compacting, keep only the items that were read"},
 
     HEADING("Commands"),
     {'A', "enable-shutdown", .setting = "shutdown_command",
@@ -259,13 +292,10 @@ const struct option_row option_rows[] = {
     IGNORED("worker_logbuf_size"), IGNORED("resp_obj_mem_limit"), IGNORED("read_buf_mem_limit"),
     IGNORED("no_drop_privileges"), IGNORED("relaxed_privileges"),
     IGNORED("ssl_kernel_tls"),
+    IGNORED("ext_wbuf_size"), IGNORED("ext_io_depth"), IGNORED("ext_low_ttl"),
+    IGNORED("ext_drop_under"), IGNORED("ext_max_sleep"),
 
     REFUSED("drop_privileges", "a system call filter"),
-    EXTSTORE("ext_path"), EXTSTORE("ext_page_size"), EXTSTORE("ext_wbuf_size"),
-    EXTSTORE("ext_threads"), EXTSTORE("ext_io_depth"), EXTSTORE("ext_item_size"),
-    EXTSTORE("ext_item_age"), EXTSTORE("ext_low_ttl"), EXTSTORE("ext_recache_rate"),
-    EXTSTORE("ext_compact_under"), EXTSTORE("ext_drop_under"), EXTSTORE("ext_max_sleep"),
-    EXTSTORE("ext_max_frag"), EXTSTORE("ext_drop_unread"),
     PROXY("proxy_config"), PROXY("proxy_arg"), PROXY("proxy_uring"), PROXY("proxy_memprofile"),
 };
 /* clang-format on */

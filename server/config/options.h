@@ -17,6 +17,7 @@ enum option_kind {
     OPTION_PORT,      /* int */
     OPTION_SIZE,      /* size_t, from `min` to `max` bytes; a bare number counts `unit`s */
     OPTION_FACTOR,    /* double, above 1 */
+    OPTION_SHARE,     /* double, from 0 to 1 */
     OPTION_CHOICE,    /* enum: an index into `choices` */
     OPTION_CHARACTER, /* char */
     OPTION_TEXT,      /* const char * */

@@ -50,3 +50,8 @@ bool value_read_port(const char *text, int *port);
 
 /* Fills `addresses` and `metrics_address` from the text of -l and --metrics. */
 bool addresses_parse(struct parse *parse);
+
+/* flash_files.c */
+
+/* Fills the flash tier's `files` from the text of -o ext_path. */
+bool flash_files_parse(struct parse *parse);

@@ -48,6 +48,7 @@ static const char *format_value(const struct option_row *row, const void *member
         snprintf(value, VALUE_SIZE, "%zu", *(const size_t *)member);
         return value;
     case OPTION_FACTOR:
+    case OPTION_SHARE:
         snprintf(value, VALUE_SIZE, "%.2f", *(const double *)member);
         return value;
     case OPTION_CHARACTER:

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 /* Each is 1024 times the one before it. */
-#define SIZE_SUFFIXES "bkmgt"
+#define SIZE_SUFFIXES "bkmgtp"
 
 /*
  * Reads "64", "1228.8", "1.5g", "64Mi", "64 MB" and "64MiB". A bare number counts `unit`s, and a

@@ -43,11 +43,11 @@ static bool read_size(const struct option_row *row, const char *text, size_t *re
     return true;
 }
 
-static bool read_factor(const char *text, double *result)
+static bool read_real(const char *text, double *result)
 {
     char *rest;
     *result = strtod(text, &rest);
-    return !*rest && isfinite(*result) && *result > 1;
+    return !*rest && isfinite(*result);
 }
 
 static bool read_choice(const struct option_row *row, const char *text, unsigned *result)
@@ -86,6 +86,8 @@ static const char *expectation(struct config *config, const struct option_row *r
                            size_text(config, row->max));
     case OPTION_FACTOR:
         return "a number above 1, such as 1.25";
+    case OPTION_SHARE:
+        return "a number from 0 to 1, such as 0.8";
     case OPTION_CHARACTER:
         return "one character";
     case OPTION_CHOICE: {
@@ -124,7 +126,9 @@ static bool store_value(struct config *config, const struct option_row *row, voi
     case OPTION_SIZE:
         return read_size(row, value, member);
     case OPTION_FACTOR:
-        return read_factor(value, member);
+        return read_real(value, member) && *(double *)member > 1;
+    case OPTION_SHARE:
+        return read_real(value, member) && *(double *)member >= 0 && *(double *)member <= 1;
     case OPTION_CHOICE:
         return read_choice(row, value, member);
     case OPTION_CHARACTER:

@@ -1,6 +1,7 @@
 #include "server/session/forward.h"
 
 #include "server/base/fault.h"
+#include "server/memory/plan.h"
 #include "server/session/pending.h"
 
 struct forward {
@@ -9,6 +10,9 @@ struct forward {
     struct request request;
     char *value_copy;
     struct blob *pinned;
+    struct fetch *fetch;         /* of `operation.place` */
+    struct fetch *earlier_fetch; /* which the write is being executed with */
+    struct fetched fetched;
     char room[];
 };
 
@@ -28,6 +32,14 @@ static void pin(struct forward *forward, struct blob *blob)
     forward->pinned = blob;
 }
 
+static void drop_fetch(struct fetch **fetch)
+{
+    if (*fetch) {
+        fetch_destroy(*fetch);
+        *fetch = nullptr;
+    }
+}
+
 static void destroy(struct pending *pending)
 {
     struct forward *forward = forward_of(pending);
@@ -37,13 +49,83 @@ static void destroy(struct pending *pending)
     if (forward->operation.blob) {
         blob_release(forward->operation.blob);
     }
+    drop_fetch(&forward->fetch);
+    drop_fetch(&forward->earlier_fetch);
     free(forward->value_copy);
     free(forward);
 }
 
+/* ---- Values on disk ---- */
+
+/* On the thread that has just executed it. Without memory a get misses, and a write fails. */
+static void prepare_fetch(struct forward *forward, const struct worker *worker)
+{
+    struct operation *operation = &forward->operation;
+    forward->fetch = fetch_create(worker->reader.flash, &operation->key, operation->place,
+                                  operation->result.value_len);
+    if (forward->fetch) {
+        forward->pending.held += fetch_size(forward->fetch);
+    } else if (operation->request->command == COMMAND_GET) {
+        operation->result = (struct result){.outcome = OUTCOME_NOT_FOUND};
+    }
+}
+
+static void hear_fetch(void *pending)
+{
+    (fetch_is_large(forward_of(pending)->fetch) ? pending_wake : pending_wake_with_others)(pending);
+}
+
+static void take_fetched_value(struct operation *operation, const struct fetch *fetch)
+{
+    if (fetch->state != FETCH_READ) {
+        operation->result = (struct result){.outcome = OUTCOME_NOT_FOUND};
+        return;
+    }
+    operation->result.value = fetch->value;
+    operation->blob = fetch->blob;
+    if (fetch->blob) {
+        blob_retain(fetch->blob);
+    }
+}
+
+/* True if the operation is complete. A write that cannot go on keeps execute()'s error. */
+static bool follow_fetch(struct forward *forward)
+{
+    struct pending *pending = &forward->pending;
+    struct operation *operation = &forward->operation;
+    struct fetch *fetch = forward->fetch;
+    if (fetch->state == FETCH_IDLE) {
+        drop_fetch(&forward->earlier_fetch);
+        fetch_start(fetch, &pending->home->reader, hear_fetch, pending);
+    }
+    if (!fetch_has_ended(fetch)) {
+        return false;
+    }
+    if (operation->request->command == COMMAND_GET) {
+        take_fetched_value(operation, fetch);
+        return true;
+    }
+    bool is_late = pending->home->loop.now_ms >= pending->started_ms + MEMORY_PATIENCE_MS;
+    if (fetch->state == FETCH_NO_MEMORY || is_late) {
+        return true;
+    }
+    forward->earlier_fetch = fetch;
+    forward->fetch = nullptr;
+    forward->fetched = (struct fetched){operation->place, fetch->value};
+    operation->fetched = &forward->fetched;
+    pending_send(pending, cache_owner(pending->home->context.thread, operation->key.hash));
+    return false;
+}
+
+/* ---- Pending ---- */
+
 static enum pending_state reply(struct pending *pending, struct session *session)
 {
-    session_complete(session, &forward_of(pending)->operation);
+    struct forward *forward = forward_of(pending);
+    if (forward->fetch && !follow_fetch(forward)) {
+        return PENDING_WAIT;
+    }
+    session_complete(session, &forward->operation);
     return PENDING_DONE;
 }
 
@@ -60,6 +142,7 @@ static struct forward *start(struct session *session, const struct pending_type 
     forward->operation = *operation;
     forward->value_copy = nullptr;
     forward->pinned = nullptr;
+    forward->fetch = forward->earlier_fetch = nullptr;
     request_copy(&forward->request, forward->room, operation->request);
     forward->operation.request = &forward->request;
     forward->operation.key.bytes = forward->request.key;
@@ -103,21 +186,51 @@ static int write_on_owner(struct pending *pending, struct worker *owner)
     }
     pin(forward, nullptr);
     keep_value(forward);
+    if (forward->operation.place) {
+        prepare_fetch(forward, owner);
+    }
     return VISIT_HOME;
 }
 
+static const struct pending_type write_type = {
+    .reply = reply, .visit = write_on_owner, .destroy = destroy, .patience_ms = MEMORY_PATIENCE_MS};
+
 void forward_write(struct session *session, const struct operation *operation)
 {
-    static const struct pending_type type = {.reply = reply,
-                                             .visit = write_on_owner,
-                                             .destroy = destroy,
-                                             .patience_ms = MEMORY_PATIENCE_MS};
     struct worker *worker = session->worker;
-    struct forward *forward = start(session, &type, operation);
+    struct forward *forward = start(session, &write_type, operation);
     if (forward) {
         pin(forward, operation->extended);
         counter_add(&worker->counters.writes_forwarded, 1);
         pending_send(&forward->pending, cache_owner(worker->context.thread, operation->key.hash));
+    }
+}
+
+static const struct pending_type read_type = {
+    .reply = reply, .destroy = destroy, .may_be_passed = true};
+
+/* Large values lie in the cache's memory, so the session's allowance does not limit them. */
+static bool may_read_ahead(const struct session *session, size_t len)
+{
+    const struct worker *worker = session->worker;
+    return len < CACHE_BLOB_MIN ||
+           (!session->congested && (worker->reader.large_bytes + len) * worker->config->threads <
+                                       plan_quarter(cache_room(worker->context.cache).limit));
+}
+
+void forward_fetch(struct session *session, const struct operation *operation)
+{
+    bool is_passed = operation->request->command == COMMAND_GET &&
+                     may_read_ahead(session, operation->result.value_len);
+    struct forward *forward = start(session, is_passed ? &read_type : &write_type, operation);
+    if (!forward) {
+        return;
+    }
+    struct pending *pending = &forward->pending;
+    prepare_fetch(forward, session->worker);
+    if (forward->fetch) {
+        pending_wait(pending);
+        fetch_start(forward->fetch, &session->worker->reader, hear_fetch, pending);
     }
 }
 

@@ -86,6 +86,13 @@ void pending_start(struct pending *pending, const struct pending_type *type,
     direct_replies(session);
 }
 
+void pending_wait(struct pending *pending)
+{
+    pending->later.limit -= MIN(pending->held - pending->charged, pending->later.limit);
+    pending->charged = pending->held;
+    pending->waiting = true;
+}
+
 void pending_wake(struct pending *pending)
 {
     pending->waiting = false;
@@ -93,6 +100,16 @@ void pending_wake(struct pending *pending)
         pending->charged = pending->held;
     }
     session_schedule(pending->session);
+}
+
+/* The last is sure to be woken, and so is the first. */
+void pending_wake_with_others(struct pending *pending)
+{
+    struct session *session = pending->session;
+    pending->waiting = false;
+    if (pending_is_ready(session->pending) && pending_is_ready(session->last_pending)) {
+        session_schedule(session);
+    }
 }
 
 enum pending_state pendings_reply(struct session *session)

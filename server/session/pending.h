@@ -61,7 +61,11 @@ struct pending {
 void pending_start(struct pending *pending, const struct pending_type *type,
                    struct session *session, size_t held);
 void pending_send(struct pending *pending, unsigned worker);
+/* For one that has just started, and whose `held` has grown since: as PENDING_WAIT. */
+void pending_wait(struct pending *pending);
 void pending_wake(struct pending *pending);
+/* The same for one of several that will end soon, so that one send takes all their replies. */
+void pending_wake_with_others(struct pending *pending);
 
 /* For visit(): whether it has waited as long as it may, or its session has ended. */
 bool pending_is_overdue(const struct pending *pending);

@@ -143,9 +143,12 @@ void session_complete(struct session *session, const struct operation *operation
     operation.request = request;
     operation.key = (struct key){request->key, hash, request->key_len};
     operation.upload = upload;
+    operation.fetched = nullptr;
     operation.counted = operation.overdue = false;
     if (!execute(&session->worker->context, &operation)) {
         forward_write(session, &operation);
+    } else if (operation.place) {
+        forward_fetch(session, &operation);
     } else if (fault_strikes(FAULT_LATE_REPLY)) {
         forward_result(session, &operation);
     } else {

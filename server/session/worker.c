@@ -37,6 +37,11 @@ void worker_seek_memory(struct worker *worker, uint64_t since_ms)
     loop_retry(&worker->loop, &worker->upkeep);
 }
 
+static void seek_memory_to_read(struct reader *reader, uint64_t since_ms)
+{
+    worker_seek_memory(container_of(reader, struct worker, reader), since_ms);
+}
+
 /* ---- Recurring jobs ---- */
 
 static void review_budget(struct worker *worker)
@@ -89,6 +94,12 @@ bool worker_init(struct worker *worker, const struct commons *commons, unsigned 
     if (!loop_init(loop)) {
         return false;
     }
+    worker->reader = (struct reader){.flash = commons->flash,
+                                     .thread = worker->context.thread,
+                                     .loop = loop,
+                                     .budget = &worker->budget,
+                                     .seek_memory = seek_memory_to_read};
+    reader_init(&worker->reader);
     sampler_init(&worker->sampler, index);
     review_budget(worker);
     alarm_init(&worker->upkeep_alarm, loop, hear_cache);

@@ -7,6 +7,7 @@
 
 #include "server/base/output.h"
 #include "server/command/context.h"
+#include "server/disk/reader.h"
 #include "server/loop/spare_time.h"
 #include "server/memory/budget.h"
 #include "server/memory/quota.h"
@@ -32,6 +33,7 @@ struct commons {
     const struct config *config;
     struct clock *clock;
     struct cache *cache;
+    struct flash *flash; /* nullptr without a flash tier */
     struct hooks *hooks;
     struct quota *quota;
     struct worker *workers;
@@ -53,6 +55,7 @@ struct worker {
 
     struct alarm upkeep_alarm; /* any thread may raise it */
     struct spare_time compressing;
+    struct reader reader;
     struct job upkeep;
     struct job each_tick;
     struct job each_second;

@@ -50,11 +50,11 @@ class Filler:
         self.bytes_written += len(data)
 
 
-def record_and_check(server, seed, filler, may_evict):
+def record_and_check(server, seed, filler, may_evict, turnovers=4):
     """Goes on until the filler has written over the whole cache several times."""
     def play(recorder):
         batches = 0
-        while batches < BATCHES or filler.bytes_written < 4 * MEGABYTES << 20:
+        while batches < BATCHES or filler.bytes_written < turnovers * MEGABYTES << 20:
             recorder.play_batch(HOT_KEYS if batches % 4 else COLD_KEYS)
             batches += 1
         return recorder.history
@@ -67,7 +67,7 @@ def record_and_check(server, seed, filler, may_evict):
 
     stats = server.text().stats()
     assert stats["items_relocated"] > 0 and stats["index_rebuilds"] > 0
-    assert (stats["evictions"] > 0) == may_evict
+    assert (stats["evictions"] + stats.get("extstore_objects_evicted", 0) > 0) == may_evict
 
 
 def test_a_cache_with_room_loses_nothing(start_crowded, seed):
@@ -102,3 +102,15 @@ def test_a_cache_that_compresses_loses_nothing(start_crowded, seed):
     for key, description in violations(history, may_evict=False).items():
         pytest.fail(f"{key}: {description}")
     assert filler.stats()["compression_decodes"] > 20
+
+
+@pytest.mark.parametrize("disk_megabytes, may_evict", [(32, False), (8, True)])
+def test_a_cache_with_a_flash_tier(start_crowded, launcher, seed, disk_megabytes, may_evict):
+    """Commands race with values that go to disk, are rescued and come back."""
+    server = start_crowded("-m", MEGABYTES, "-t", 3, "-o", "ext_item_size=0,ext_recache_rate=2,"
+                           f"ext_path={launcher.directory()}/disk:{disk_megabytes}m")
+    filler = Filler(server.text(), seed, live_bytes=2 * MEGABYTES << 20, tiny_keys=5000)
+    record_and_check(server, seed, filler, may_evict, turnovers=6 - 2 * may_evict)
+    stats = server.text().stats()
+    assert stats["get_extstore"] > 0 and stats["miss_from_extstore"] == 0
+    assert stats["extstore_page_evictions" if may_evict else "extstore_compact_rescues"] > 0

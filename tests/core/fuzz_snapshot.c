@@ -66,7 +66,7 @@ static size_t wrap_items(const char *data, size_t size)
     size_t len = 0;
     for (size_t entry; (entry = snapshot_decode_entry(data + len, size - len, &item, &rank)) &&
                        entry + item.key_len + item.value_len <= size - len &&
-                       !(item.marks & SNAPSHOT_PACKED);) {
+                       !(item.marks & SNAPSHOT_INDIRECT);) {
         header.ranks[rank].items++;
         header.ranks[rank].bytes += item.key_len + item.value_len;
         len += entry + item.key_len + item.value_len;

@@ -3,7 +3,7 @@ core_driver = declare_dependency(
   dependencies: core_dep,
 )
 
-foreach suite : ['compression', 'eviction', 'items', 'memory', 'model', 'snapshot', 'stay']
+foreach suite : ['compression', 'disk', 'eviction', 'items', 'memory', 'model', 'snapshot', 'stay']
   test('core_' + suite,
     executable('test_' + suite, 'test_' + suite + '.c', dependencies: [core_driver, criterion]),
     suite: 'core', timeout: 300)

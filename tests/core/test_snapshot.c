@@ -262,7 +262,7 @@ Test(snapshot, any_changed_or_missing_byte_sets_the_file_aside)
     for (size_t i = 0; i < 2 * sizeof snapshot_v1; i++) {
         unsigned char bytes[sizeof snapshot_v1];
         memcpy(bytes, snapshot_v1, sizeof bytes);
-        bytes[i / 2] ^= 2;
+        bytes[i / 2] ^= 4;
         write_file(bytes, i % 2 ? sizeof bytes : i / 2);
         *complaint = '\0';
         struct client client = load(test_config(2 * MIB, 1), 0);

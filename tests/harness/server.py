@@ -22,6 +22,7 @@ BACKEND = os.environ.get("RINGCACHE_BACKEND")
 PREDICTABLE_STOCK = ("-t", 1, "-o", "no_lru_maintainer")
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|FATAL): \w+Sanitizer|: runtime error: ")
+STALLED_DISK = re.compile(r"ext_path has (taken nothing|not ended in time)")
 
 
 class Server(Process):
@@ -47,6 +48,13 @@ class Server(Process):
 class Launcher(contextlib.ExitStack):
     """Starts processes, and on leaving its `with` block stops them and removes their files."""
 
+    def __init__(self):
+        super().__init__()
+        self._processes = []
+
+    def met_a_stalled_disk(self):
+        return any(STALLED_DISK.search(process.log) for process in self._processes)
+
     def free_port(self):
         """A loopback port that no parallel test can be given while this launcher lives.
 
@@ -61,6 +69,7 @@ class Launcher(contextlib.ExitStack):
         return Path(self.enter_context(tempfile.TemporaryDirectory(prefix="ringcache-")))
 
     def adopt(self, process, wait=True):
+        self._processes.append(process)
         self.callback(process.close)
         if wait:
             process.wait_until_ready()

@@ -94,7 +94,7 @@ def test_the_options_page_matches_the_table():
 
 @pytest.mark.parametrize("argument, cause", [
     ("-m lots", "--memory-limit"),
-    ("--extended=modern,ext_path=/data/file:10G", "ext_path"),
+    ("--extended=modern,proxy_config=routelib", "proxy_config"),
     ("--colour", "--colour"),
 ])
 def test_a_mistake_stops_start_up_with_one_line(argument, cause):

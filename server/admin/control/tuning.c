@@ -1,17 +1,5 @@
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "core/stats.h"
 #include "server/admin/control/control.h"
-
-static bool read_ratio(struct span word, double *ratio)
-{
-    char text[32];
-    snprintf(text, sizeof text, "%.*s", (int)word.len, word.bytes);
-    char *end;
-    *ratio = strtod(text, &end);
-    return word.len > 0 && (size_t)(end - text) == word.len;
-}
 
 /* Class 0 is memcached's pool of free pages. */
 static bool is_class(const struct cache_stats *stats, int64_t id)
@@ -54,7 +42,7 @@ static struct verdict tune_automove(const struct call *call)
 static struct verdict tune_automove_ratio(const struct call *call)
 {
     double ratio;
-    return accepted_if(read_ratio(call->arguments[0], &ratio), "ERROR");
+    return accepted_if(call_ratio(call, 0, &ratio), "ERROR");
 }
 
 static struct verdict tune_automove_window(const struct call *call)
@@ -74,8 +62,7 @@ static struct verdict tune_lru_shares(const struct call *call)
     double hot_factor;
     double warm_factor;
     if (!call_u32(call, 0, &hot_percent) || !call_u32(call, 1, &warm_percent) ||
-        !read_ratio(call->arguments[2], &hot_factor) ||
-        !read_ratio(call->arguments[3], &warm_factor)) {
+        !call_ratio(call, 2, &hot_factor) || !call_ratio(call, 3, &warm_factor)) {
         return refused("ERROR");
     }
     if ((uint64_t)hot_percent + warm_percent > 80) {

@@ -59,7 +59,7 @@ static void declare(FILE *out, const struct stat_row *row, const char **family)
 static void write_general(FILE *out, const struct figures *figures)
 {
     const char *family = "";
-    for (unsigned i = 0; i < GENERAL_STAT_COUNT; i++) {
+    for (unsigned i = 0; i < figures->general_count; i++) {
         const struct stat_row *row = &general_rows[i];
         if (*row->metric) {
             declare(out, row, &family);

@@ -9,7 +9,8 @@
 #define ROW(name, kind, value, metric) {#name, STAT_##kind, metric},
 #define CLOSED_ROW(id, name, reset) \
     {#name, STAT_COUNTER, "ringcache_connections_closed_total{reason=\"" #name "\"}"},
-const struct stat_row general_rows[] = {GENERAL_STATS(ROW) CLOSE_REASONS(CLOSED_ROW)};
+const struct stat_row general_rows[] = {GENERAL_STATS(ROW) CLOSE_REASONS(CLOSED_ROW)
+                                            FLASH_STATS(ROW)};
 const struct stat_row class_rows[] = {ITEM_STATS(ROW) SLAB_STATS(ROW)};
 
 /* ---- The workers' counters, summed ---- */
@@ -20,6 +21,7 @@ struct sums {
     struct session_counters sessions;
     struct stream_counters streams;
     struct ring_counters rings;
+    struct reader_counters reads;
     uint64_t connections;
     uint64_t buffer_bytes;
     uint64_t buffer_limit;
@@ -32,6 +34,7 @@ static void add_worker(struct sums *sums, const struct streams *streams)
     COUNTERS_ADD(sums->sessions, worker->counters);
     COUNTERS_ADD(sums->streams, streams->counters);
     COUNTERS_ADD(sums->rings, worker->loop.counters);
+    COUNTERS_ADD(sums->reads, worker->reader.counters);
     sums->connections += streams_count(streams);
     sums->buffer_bytes += counter_read(&worker->budget.shown_held);
     sums->buffer_limit += counter_read(&worker->budget.shown_limit);
@@ -60,6 +63,11 @@ static void evaluate_general(uint64_t *out, const struct admin *admin, const str
     for (unsigned reason = 0; reason < CLOSE_REASON_COUNT; reason++) {
         *out++ = sums->streams.closed[reason];
     }
+    struct flash_stats flash = {};
+    if (admin->commons.flash) {
+        flash_stats(admin->commons.flash, &flash);
+    }
+    FLASH_STATS(EVALUATE)
 }
 
 static void evaluate_class(uint64_t *out, const struct class_counters *counts,
@@ -83,6 +91,7 @@ void figures_take(struct figures *figures, const struct admin *admin)
     }
     struct cache_stats cache;
     cache_stats(admin->commons.cache, &cache);
+    figures->general_count = admin->commons.flash ? GENERAL_STAT_COUNT : STAT_get_extstore;
     evaluate_general(figures->general, admin, &sums, &cache);
     for (unsigned id = 0; id < CACHE_CLASS_COUNT; id++) {
         evaluate_class(figures->classes[id], &sums.commands.classes[id], &cache.classes[id]);

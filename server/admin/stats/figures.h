@@ -21,7 +21,7 @@ struct stat_row {
 // clang-format off
 #define X(name, kind, value, metric) STAT_##name,
 #define CLOSED(id, name, reset) STAT_##name,
-enum { GENERAL_STATS(X) CLOSE_REASONS(CLOSED) GENERAL_STAT_COUNT };
+enum { GENERAL_STATS(X) CLOSE_REASONS(CLOSED) FLASH_STATS(X) GENERAL_STAT_COUNT };
 #undef CLOSED
 #undef X
 
@@ -38,6 +38,7 @@ extern const struct stat_row class_rows[CLASS_STAT_COUNT];
 struct figures {
     struct timeval user_time;
     struct timeval system_time;
+    unsigned general_count; /* of the rows that this server has */
     uint64_t general[GENERAL_STAT_COUNT];
     uint64_t classes[CACHE_CLASS_COUNT][CLASS_STAT_COUNT];
 };

@@ -93,6 +93,7 @@
     X(memory_uploads, GAUGE, cache->memory.uploads, MEMORY(uploads)) \
     X(memory_lent, GAUGE, cache->memory.lent, MEMORY(lent)) \
     X(memory_compression, GAUGE, cache->memory.compression, MEMORY(compression)) \
+    X(memory_flash, GAUGE, cache->memory.flash, MEMORY(flash)) \
     X(memory_awaiting_epoch, GAUGE, cache->memory.awaiting_epoch, MEMORY(awaiting_epoch)) \
     X(memory_spare, GAUGE, cache->memory.spare, MEMORY(spare)) \
     \
@@ -135,6 +136,37 @@
     X(ring_buffer_shortages, COUNTER, sums->rings.buffer_shortages, "ringcache_ring_buffer_shortages_total") \
     X(ring_busy_poll_hits, COUNTER, sums->rings.busy_poll_hits, "ringcache_ring_busy_poll_hits_total") \
     X(ring_zero_copy_sends, COUNTER, sums->rings.zero_copy_sends, "ringcache_ring_zero_copy_sends_total")
+
+/* Shown only if there is a flash tier, since readers take them as the sign of one. */
+#define FLASH_STATS(X) \
+    X(get_extstore, COUNTER, sums->reads.started, "ringcache_flash_fetches_total") \
+    X(get_aborted_extstore, COUNTER, sums->reads.abandoned, "ringcache_flash_fetches_abandoned_total") \
+    X(miss_from_extstore, COUNTER, sums->reads.missed, "ringcache_flash_misses_total") \
+    X(get_oom_extstore, COUNTER, sums->reads.lacked_memory, "ringcache_flash_misses_for_memory_total") \
+    X(badcrc_from_extstore, COUNTER, flash.counts.reads_damaged, "ringcache_flash_misses_damaged_total") \
+    X(timeout_from_extstore, COUNTER, sums->reads.timed_out, "ringcache_flash_misses_late_total") \
+    X(recache_from_extstore, COUNTER, flash.counts.recaches, "ringcache_flash_recaches_total") \
+    X(extstore_write_errors, COUNTER, flash.counts.write_errors, "ringcache_flash_write_errors_total") \
+    X(extstore_down, GAUGE, flash.is_down, "ringcache_flash_down") \
+    X(extstore_compact_lost, COUNTER, flash.counts.rescues_lost, "memcached_extstore_compact_lost_total") \
+    X(extstore_compact_rescues, COUNTER, flash.counts.rescues, "memcached_extstore_compact_rescued_total") \
+    X(extstore_compact_skipped, COUNTER, flash.counts.rescues_skipped, "memcached_extstore_compact_skipped_total") \
+    X(extstore_page_allocs, COUNTER, flash.pages_opened, "memcached_extstore_pages_allocated_total") \
+    X(extstore_page_evictions, COUNTER, flash.counts.pages_evicted, "memcached_extstore_pages_evicted_total") \
+    X(extstore_page_reclaims, COUNTER, flash.pages_reclaimed, "memcached_extstore_pages_reclaimed_total") \
+    X(extstore_pages_free, GAUGE, flash.pages_free, "memcached_extstore_pages_free") \
+    X(extstore_pages_used, GAUGE, flash.pages_used, "memcached_extstore_pages_used") \
+    X(extstore_objects_evicted, COUNTER, flash.counts.items_evicted, "memcached_extstore_objects_evicted_total") \
+    X(extstore_objects_read, COUNTER, flash.counts.items_read, "memcached_extstore_objects_read_total") \
+    X(extstore_objects_written, COUNTER, flash.counts.items_written, "memcached_extstore_objects_written_total") \
+    X(extstore_objects_used, GAUGE, flash.items, "memcached_extstore_objects_used") \
+    X(extstore_bytes_evicted, COUNTER, flash.counts.bytes_evicted, "memcached_extstore_bytes_evicted_total") \
+    X(extstore_bytes_written, COUNTER, flash.counts.bytes_written, "memcached_extstore_bytes_written_total") \
+    X(extstore_bytes_read, COUNTER, flash.counts.bytes_read, "memcached_extstore_bytes_read_total") \
+    X(extstore_bytes_used, GAUGE, flash.bytes, "memcached_extstore_bytes_used") \
+    X(extstore_bytes_fragmented, GAUGE, flash.bytes_fragmented, "memcached_extstore_bytes_fragmented") \
+    X(extstore_limit_maxbytes, GAUGE, flash.limit, "memcached_extstore_bytes_limit") \
+    X(extstore_io_queue, GAUGE, excess(sums->reads.started, sums->reads.ended) + flash.writes_under_way, "memcached_extstore_io_queue_depth")
 
 /* For each class. memcached keeps three or four lists in a class; here all items count as cold. */
 #define ITEM_STATS(X) \

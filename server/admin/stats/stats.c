@@ -82,7 +82,7 @@ static struct verdict show_general(const struct call *call)
     show_time(call, "rusage_user", figures.user_time);
     show_time(call, "rusage_system", figures.system_time);
     show_rows(call, "", general_rows + opening, figures.general + opening,
-              GENERAL_STAT_COUNT - opening);
+              figures.general_count - opening);
     each_optional_stat(call->admin, show_number, context);
     return end_list(call);
 }
@@ -149,6 +149,17 @@ static struct verdict show_settings(const struct call *call)
     current.detail_enabled =
         atomic_load_explicit(&call->admin->detail_enabled, memory_order_relaxed);
     current.backend = call->admin->backend == &epoll_backend ? BACKEND_EPOLL : BACKEND_IO_URING;
+    const struct flash *flash = call->admin->commons.flash;
+    if (flash) {
+        struct flash_options *options = &current.flash;
+        options->page_size = flash_page_size(flash);
+        options->item_size = flash_get(flash, FLASH_ITEM_SIZE);
+        options->item_age = flash_get(flash, FLASH_ITEM_AGE);
+        options->recache_rate = flash_get(flash, FLASH_RECACHE_RATE);
+        options->compact_under = flash_get(flash, FLASH_COMPACT_UNDER);
+        options->max_frag = flash_get(flash, FLASH_MAX_FRAG) / 100.0;
+        options->drop_unread = flash_get(flash, FLASH_DROP_UNREAD);
+    }
     config_each_setting(&current, show_text, (void *)call);
     return end_list(call);
 }

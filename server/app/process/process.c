@@ -57,6 +57,7 @@ static bool make_room_for_connections(struct config *config)
     /* Each worker has its own socket on each UDP address, of which the default has two. */
     reserved += config->udp_port ? 2 * (config->address_count + 1) * config->threads : 0;
     reserved += config->xdp_interface ? FILES_FOR_QUEUES + FILES_PER_WORKER * config->threads : 0;
+    reserved += config->flash.file_count > 0 ? config->flash.file_count + config->threads : 0;
     rlim_t wanted = reserved + config->max_connections;
     rlim_t limit = raise_limit(RLIMIT_NOFILE, wanted);
     if (limit <= reserved) {
