@@ -15,9 +15,9 @@ from bench.compare.results import Results, SuiteResults
 from bench.compare.runner import Runner, Settings
 from bench.compare.server import run
 from bench.compare.suite import Suite
-from bench.compare.suites import SUITES
+from bench.compare.suites import SUITES, flash
 
-PROGRAMS = ["ringcached", "memcached", "pogocache", "floor"]
+PROGRAMS = ["ringcached", "memcached", "pogocache", "floor", "fio"]
 # Older releases are several times slower on pipelined gets, so a ratio against them flatters.
 FAIR_MEMCACHED = (1, 6, 45)
 
@@ -35,6 +35,12 @@ def existing_file(text: str) -> Path:
     return Path(text)
 
 
+def existing_directory(text: str) -> Path:
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is not a directory")
+    return Path(text).absolute()
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
@@ -43,6 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--memcached", type=executable, metavar="PATH", help="by default the one on PATH, if any")
     add("--pogocache", type=executable, metavar="PATH", help="likewise")
     add("--memtier", type=executable, metavar="PATH", help="memtier_benchmark, likewise")
+    add("--fio", type=executable, metavar="PATH", help="likewise")
     add("--suite", nargs="+", action="extend", choices=[suite.name for suite in SUITES],
         metavar="NAME", help="of: %(choices)s (all)")
     add("--only", nargs="+", action="extend", metavar="ROW", help="rows, as --list names them")
@@ -63,11 +70,17 @@ def parse_arguments() -> argparse.Namespace:
     add("--trace-values", default="lognormal:4k:1:256k", metavar="DISTRIBUTION",
         help="value sizes, where a trace has none (%(default)s)")
     add("--trace-requests", default="2m", metavar="N", help="most to replay (%(default)s)")
+    add("--flash-dir", type=existing_directory, metavar="DIR",
+        help="on the disk to measure, for the files of the suite flash")
+    add("--flash-size", type=int, default=flash.FILE_MB, metavar="MB",
+        help="of each file; the keys and -m follow it (%(default)s)")
     add("--list", action="store_true", help="list the suites and their rows")
     add("--report", action="store_true", help="only write the report, from the saved results")
     arguments = parser.parse_args()
     if min(arguments.rounds, arguments.seconds, *arguments.trace_memory) <= 0:
         parser.error("--rounds, --seconds and --trace-memory must be above 0")
+    if arguments.flash_size < flash.LEAST_FILE_MB:
+        parser.error(f"--flash-size must be at least {flash.LEAST_FILE_MB}")
     return arguments
 
 
@@ -82,6 +95,7 @@ def find_programs(arguments: argparse.Namespace) -> dict[str, Path]:
         "memcached": arguments.memcached or on_path("memcached"),
         "pogocache": arguments.pogocache or on_path("pogocache"),
         "floor": arguments.build.absolute() / "bench" / "ringcache-floor",
+        "fio": arguments.fio or on_path("fio"),
     }
     programs = {}
     for name in arguments.servers or PROGRAMS:
@@ -99,6 +113,8 @@ def version_of(name: str, program: Path) -> str:
     if name == "floor":
         return "floor (stores nothing)"
     printed = run([program, "--version"])
+    if name == "fio" and printed.startswith("fio-"):
+        return printed.strip().replace("-", " ", 1)
     match = re.search(rf"{name} (\d+)\.(\d+)\.(\d+)[-\w.]*", printed)
     if not match:
         raise Failure(f"{program} is not {name}: its version is {printed.strip()!r}")
@@ -126,6 +142,8 @@ def make_settings(arguments: argparse.Namespace) -> Settings:
         trace_memory=arguments.trace_memory,
         trace_values=arguments.trace_values,
         trace_requests=arguments.trace_requests,
+        flash_dir=arguments.flash_dir,
+        flash_size=arguments.flash_size,
     )
 
 

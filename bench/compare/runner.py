@@ -18,6 +18,8 @@ PROFILE_LINES = 30
 
 # Takes one sample of a row from a server, in the given round.
 Probe = Callable[[Server, Row, int], Sample]
+# Makes a server that is not yet started, given the path of ringcache-bench.
+Maker = Callable[[Contender, Setup, Path], Server]
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Settings:
     trace_memory: list[int]
     trace_values: str
     trace_requests: str
+    flash_dir: Path | None
+    flash_size: int
 
 
 class Runner:
@@ -48,12 +52,12 @@ class Runner:
         self._began = datetime.datetime.now().isoformat(timespec="seconds")
 
     def interleave(self, rows: Sequence[Row], probe: Probe | None = None,
-                   rounds: int | None = None, prefill: bool = True) -> None:
+                   rounds: int | None = None, prefill: bool = True, make: Maker = Server) -> None:
         """Samples every row and contender once per round, so that drift hits all alike."""
         for setup in dict.fromkeys(row.setup for row in rows):
             group = [row for row in rows if row.setup == setup]
             with contextlib.ExitStack() as stack:
-                turns = self._start(stack, setup, group, prefill)
+                turns = self._start(stack, setup, group, prefill, make)
                 for number in range(rounds or self.settings.rounds):
                     for row, server, cell in turns:
                         if not cell.problem:
@@ -83,7 +87,7 @@ class Runner:
         return sample
 
     def _start(self, stack: contextlib.ExitStack, setup: Setup, rows: Sequence[Row],
-               prefill: bool) -> list[tuple[Row, Server, Cell]]:
+               prefill: bool, make: Maker) -> list[tuple[Row, Server, Cell]]:
         programs = self.settings.programs
         cells = {(row, contender): self._new_cell(row, contender)
                  for row in rows for contender in row.contenders if contender.program in programs}
@@ -92,7 +96,7 @@ class Runner:
         servers = {}
         for contender in dict.fromkeys(contender for _, contender in cells):
             own_cells = [cell for (_, owner), cell in cells.items() if owner == contender]
-            server = servers[contender] = Server(contender, setup, self.settings.bench)
+            server = servers[contender] = make(contender, setup, self.settings.bench)
             stack.push(server)
             with self._noting_problems(own_cells, names, contender):
                 _require_memory(setup)

@@ -4,6 +4,10 @@ import json
 import struct
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
+
+import pytest
 
 from harness.server import BUILD, ROOT
 
@@ -85,3 +89,53 @@ def test_real_records_reach_the_report(tmp_path):
                    "--only=few-json")
     assert done.returncode == 0, done.stderr
     assert report_line(tmp_path, "few-json")[1] == "11,011"
+
+
+def flash_samples(out, *arguments):
+    """Runs the suite at its smallest, under the build since /tmp may be in memory."""
+    with tempfile.TemporaryDirectory(dir=BUILD) as directory:
+        done = compare(out, "--suite=flash", "--flash-dir", directory, "--flash-size=256",
+                       "--rounds=1", "--seconds=0.05", *arguments)
+        assert done.returncode == 0, done.stderr
+        assert not list(Path(directory).iterdir())
+    rows = json.loads((out / "results.json").read_text())["flash"]
+    return {row: {name: cell["samples"][0] for name, cell in cells.items()}
+            for row, cells in rows.items()}
+
+
+@pytest.mark.parametrize("program", ["ringcached", "memcached"])
+def test_flash_rows_tell_disk_hits_from_ram_hits(tmp_path, request, program):
+    stock = []
+    if program == "memcached":
+        stock = ["--memcached", request.getfixturevalue("stock_program")]
+    rows = flash_samples(tmp_path, "--servers", program, *stock)
+    for row in "flash-small", "flash-large":
+        assert len(rows[row]) == 2
+        for sample in rows[row].values():
+            assert 0 < sample["disk_share"] <= 1 and 0 < sample["kept_share"] <= 1
+    assert all(sample["written_per_moved"] > 0 for sample in rows["flash-small"].values())
+    assert {sample.get("disk_share") for sample in rows["flash-ram"].values()} == {None, 0}
+
+
+def test_fio_measures_the_disk_without_a_server(tmp_path):
+    rows = flash_samples(tmp_path, "--servers=fio")
+    assert rows["flash-small"]["fio"]["reads_per_second"] > 0
+    assert rows["flash-large"]["fio"]["writes_per_second"] > 0
+
+
+def test_the_flash_tables_compare_with_fio(tmp_path):
+    def cell(**sample):
+        return {"run": "a", "machine": "a test", "version": "1", "samples": [sample]}
+
+    (tmp_path / "results.json").write_text(json.dumps({"flash": {"flash-large": {
+        "ringcached, epoll": cell(writes_per_second=100, reads_per_second=600, kept_share=0.9),
+        "fio": cell(writes_per_second=400, reads_per_second=800),
+    }}}))
+    done = compare(tmp_path, "--report")
+    assert done.returncode == 0, done.stderr
+    assert report_line(tmp_path, "ringcached, epoll")[1:] == ["150", "25%", "900", "75%", "90%"]
+
+
+def test_a_flash_directory_in_memory_is_refused(tmp_path):
+    done = compare(tmp_path, "--suite=flash", "--servers=ringcached", "--flash-dir=/dev/shm")
+    assert done.returncode == 1 and "is in memory" in done.stderr

@@ -5,6 +5,7 @@ from bench.compare.suites.bypass import Bypass
 from bench.compare.suites.compression import CompressedDensity, CompressedMisses, CompressedReads
 from bench.compare.suites.cost import Cost, Interfaces, OtherLoads
 from bench.compare.suites.density import Density
+from bench.compare.suites.flash import Flash
 from bench.compare.suites.idle import Idle
 from bench.compare.suites.latency import Latency
 from bench.compare.suites.memtier import Memtier
@@ -15,4 +16,4 @@ from bench.compare.suites.xdp_tcp import XdpTcp
 
 SUITES: list[Suite] = [Cost(), Interfaces(), OtherLoads(), Scaling(), Latency(), Idle(), Density(),
                        CompressedDensity(), CompressedReads(), Misses(), EvenMisses(),
-                       CompressedMisses(), Sessions(), Bypass(), XdpTcp(), Memtier()]
+                       CompressedMisses(), Sessions(), Flash(), Bypass(), XdpTcp(), Memtier()]
