@@ -99,7 +99,8 @@ static const char *open_file(const struct disk *disk, struct disk_file *file)
     file->fd = open(file->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (file->fd < 0 ||
         statx(file->fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_DIOALIGN, &status) != 0) {
-        return strerror(errno);
+        const char *cause = strerrordesc_np(errno);
+        return cause ? cause : "it cannot be opened";
     }
     if (!S_ISREG(status.stx_mode)) {
         return "it is not a regular file";

@@ -104,11 +104,13 @@ def test_a_cache_that_compresses_loses_nothing(start_crowded, seed):
     assert filler.stats()["compression_decodes"] > 20
 
 
-@pytest.mark.parametrize("disk_megabytes, may_evict", [(32, False), (8, True)])
-def test_a_cache_with_a_flash_tier(start_crowded, launcher, seed, disk_megabytes, may_evict):
+@pytest.mark.parametrize("disk_megabytes, may_evict, ownership",
+                         [(32, False, "lend"), (8, True, "strict")])
+def test_a_cache_with_a_flash_tier(launcher, seed, disk_megabytes, may_evict, ownership):
     """Commands race with values that go to disk, are rescued and come back."""
-    server = start_crowded("-m", MEGABYTES, "-t", 3, "-o", "ext_item_size=0,ext_recache_rate=2,"
-                           f"ext_path={launcher.directory()}/disk:{disk_megabytes}m")
+    server = launcher.ringcached(
+        "-m", MEGABYTES, "-t", 3, f"--ownership={ownership}", "-o", "ext_item_size=0",
+        "-o", f"ext_recache_rate=2,ext_path={launcher.directory()}/disk:{disk_megabytes}m")
     filler = Filler(server.text(), seed, live_bytes=2 * MEGABYTES << 20, tiny_keys=5000)
     record_and_check(server, seed, filler, may_evict, turnovers=6 - 2 * may_evict)
     stats = server.text().stats()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from flash.tier import every_kind, store_on_disk
 from flow.lab import PORT
 from harness.binary import BinaryClient, Opcode, store_extras
 from harness.parallel import in_parallel
@@ -305,3 +306,12 @@ def test_a_jumbo_mtu_is_refused(lab):
     lab.near.run(f"ip link set {lab.near.interface} mtu 3000")
     server = lab.launch()
     assert server.wait() != 0 and "--xdp-tcp takes at most 1778" in server.log
+
+
+def test_values_come_from_the_flash_tier(lab, launcher):
+    lab.start("-o", f"ext_path={launcher.directory()}/disk:16m")
+    client, items = lab.text(), every_kind()
+    store_on_disk(client, items)
+    for key, value in items.items():
+        assert bool(lab.calm(client).get(key) == value)
+    assert lab.stats()["get_extstore"] == len(items)

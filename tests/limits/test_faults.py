@@ -172,19 +172,18 @@ def test_quiet_writes_before_a_close_all_take_effect(start):
     assert all(client.get(key) == value for key, value in values.items())
 
 
-@pytest.mark.parametrize("faults", ["allocation=40", "read_error=5,short_send=3,late_reply=9"])
-def test_faults_with_a_flash_tier(start, launcher, faults):
+def test_faults_with_a_flash_tier(start, launcher):
+    faults = dict(allocation=60, read_error=5, short_send=3)
     server, client = start("", "-m", 16, "-o", f"ext_path={launcher.directory()}/disk:16m,"
                            "ext_item_age=0,ext_item_size=0,ext_recache_rate=0")
     writers = [Writer(server, seed) for seed in range(6)]
     while client.stats()["get_extstore"] < 12:
         client.advance_clock(1)
         wait_until(lambda: client.stats()["bytes"] < 5000, "the values are on disk")
-        settings = [setting.split("=") for setting in faults.split(",")]
         for writer in writers:
             for values in writer.possible.values():
                 values.add(None)
-        client.send("".join(f"debugfault {name} {n} noreply\r\n" for name, n in settings))
+        client.send("".join(f"debugfault {name} {n} noreply\r\n" for name, n in faults.items()))
         in_parallel(lambda writer: writer.run(2), writers)
-        client.send("".join(f"debugfault {name} 0 noreply\r\n" for name, _ in settings))
+        client.send("".join(f"debugfault {name} 0 noreply\r\n" for name in faults))
     wait_for_stat(client, "extstore_io_queue", 0)

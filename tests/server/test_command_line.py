@@ -64,9 +64,10 @@ def test_help_offers_what_works_and_nothing_else():
     result = run_to_end("--help")
     assert result.returncode == 0
     assert re.search(r"--memory-limit=SIZE .*?\(default: 64\)", result.stdout, re.S)
-    for feature in ("unix-socket", "enable-ssl", "enable-sasl", "auth-file", "memory-file"):
+    for feature in ("unix-socket", "enable-ssl", "enable-sasl", "auth-file", "memory-file",
+                    "ext_path"):
         assert feature in result.stdout
-    for missing in ("ext_", "proxy", "drop_privileges"):
+    for missing in ("ext_wbuf_size", "proxy", "drop_privileges"):
         assert missing not in result.stdout
     assert max(map(len, result.stdout.splitlines())) <= 80
 
