@@ -12,6 +12,8 @@ NICE = ("nice", "-n", "19")
 SYSTEM_HEADERS = ("-idirafter", "/usr/include",
                   "-idirafter", f"/usr/include/{sysconfig.get_config_var('MULTIARCH')}")
 SHELL_SCRIPTS = ("dev", ".ci/run", "packaging/build-deb", "packaging/docker-entrypoint")
+# For each function. At the default of 225,000, the checks take over 20 minutes on two slow cores.
+ANALYZER_BUDGET = ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=75000")
 
 
 def sources(*patterns: str) -> list[Path]:
@@ -51,6 +53,6 @@ def tidy(report: Report) -> None:
     unbuilt = [str(source) for source in sources("*.c") if source not in flags]
     report.record("every C file is built", not unbuilt, "\n".join(unbuilt))
     report.check_all("clang-tidy", [
-        [*NICE, "clang-tidy-22", "--quiet", source, "--", *arguments]
+        [*NICE, "clang-tidy-22", "--quiet", source, "--", *arguments, *ANALYZER_BUDGET]
         for source, arguments in flags.items()
     ], ASAN.directory)
