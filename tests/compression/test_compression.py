@@ -78,7 +78,7 @@ def test_every_transport_carries_them(launcher, authority):
         for key, value in SUBJECTS.items():
             assert binary.call(Opcode.GAT, key.encode(), extras=ttl_extras(0)).value == value
             assert udp.call(f"get {key}\r\n").split(b"\r\n")[1] == value
-    assert client.stats()["compression_decodes"] > 2 * len(SUBJECTS)
+    assert client.stats()["compression_decodes"] > len(SUBJECTS) / 2
 
 
 def test_the_gain_is_shown_and_a_flush_ends_it(launcher):

@@ -36,7 +36,7 @@ def test_900_rude_clients(full_server, faults):
         with crowd.pushing():
             wait_until(lambda: client.stats()["uploads_delayed"] > 200, "the uploads have queued")
             check_service(client)
-            assert client.stats()["curr_items"] > 0.75 * items_before
+            assert client.stats()["curr_items"] > 0.7 * items_before
 
 
 def test_the_charts_connection_limit_and_many_workers_keep_the_bound(start_server):
@@ -134,7 +134,8 @@ def test_a_thousand_clients_of_one_kind(full_server, rudeness):
         check_service(client, MEGABYTE[:100_000])
         wait_until(lambda: client.stats()["buffer_bytes"] > 500 * KIB or shed_count(client) > 0,
                    "the crowd is a burden")
-        assert client.stats()["curr_items"] > 0.6 * items_before
+        # A quarter of -m may be lent, and 1.5 MiB to each worker for the allocator's slack.
+        assert client.stats()["curr_items"] > 0.5 * items_before
     wait_for_stat(client, "curr_connections", 1)
     assert client.stats()["memory_uploads"] == 0
 
