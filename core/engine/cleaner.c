@@ -246,7 +246,7 @@ static bool must_stay(const struct cache *cache, struct partition *partition,
 }
 
 /* For a record at the evicting end of one of the policy's logs: the log that it goes to. */
-static enum log_id judge(const struct cache *cache, struct partition *partition,
+static enum log_id judge(struct cache *cache, struct partition *partition,
                          const struct batch_entry *entry, uint32_t *usage)
 {
     const struct record *record = entry->record;
@@ -261,6 +261,9 @@ static enum log_id judge(const struct cache *cache, struct partition *partition,
     }
     if (policy_keeps(&partition->policy, log, entry->hash, record_weight(record), usage)) {
         return LOG_MAIN;
+    }
+    if (cache->disk) {
+        overflow_note_victim(cache, record, victims);
     }
     *usage = usage_when_cold(*usage);
     return victims;

@@ -7,7 +7,8 @@ enum {
     VALUE_MIN = 16, /* a shorter one would free next to nothing */
     LIMIT_PER_BACKLOG = 32,
     BACKLOG_MAX = 32 << 20,
-    KEYS_PER_COLD_BYTE = 3, /* a key keeps an item in less memory than a small item takes */
+    KEYS_PER_COLD_BYTE = 3,       /* a key keeps an item in less memory than a small item takes */
+    SMALL_PER_OUTBOUND_BYTE = 16, /* more than this makes a drought, once it has lasted a cache */
     STUCK_SECONDS = 2,
     /* In sixteenths, the least that the policy's logs keep of the items' memory. */
     WARM_SHARE = 1,
@@ -97,6 +98,22 @@ bool overflow_suits(const struct cache *cache, const struct record *record)
                counter_read(&cache->overflow.size_min);
 }
 
+static bool is_drought(const struct cache *cache)
+{
+    return cache->config.evict &&
+           counter_read(&cache->overflow.drought) > counter_read(&cache->pool.limit);
+}
+
+void overflow_note_victim(struct cache *cache, const struct record *record, enum log_id log)
+{
+    int64_t change = record_weight(record) * (log == LOG_OUTBOUND ? -SMALL_PER_OUTBOUND_BYTE : 1);
+    int64_t before = counter_read(&cache->overflow.drought);
+    int64_t after = smaller(larger(before + change, 0), 2 * counter_read(&cache->pool.limit));
+    if (after != before && (log != LOG_NONE || !overflow_suits(cache, record))) {
+        counter_set(&cache->overflow.drought, after);
+    }
+}
+
 enum log_id overflow_log_for(const struct cache *cache, const struct record *record,
                              enum admission admission)
 {
@@ -109,7 +126,7 @@ enum log_id overflow_log_for(const struct cache *cache, const struct record *rec
     }
     /* A value that the disk did not take would displace the keys of many that it did. */
     bool is_heavy = overflow_suits(cache, record) || record_has_blob(record);
-    return is_heavy && cache->config.evict ? LOG_NONE : LOG_COLD;
+    return (is_heavy && cache->config.evict) || is_drought(cache) ? LOG_NONE : LOG_COLD;
 }
 
 static int warm_share(const struct overflow *overflow)
@@ -125,6 +142,12 @@ static struct overflow_plan plan_with_eviction(const struct cache *cache, int64_
     const struct pool *pool = &cache->pool;
     int64_t cold = overflow_weight(cache, LOG_COLD);
     int64_t keys = overflow_weight(cache, LOG_ON_DISK);
+    if (is_drought(cache)) {
+        bool keys_yield = 16 * (warm + cold) < WARM_SHARE_WITHOUT_DISK * (warm + cold + keys) &&
+                          16 * keys > counter_read(&pool->limit);
+        return (struct overflow_plan){keys_yield || cold > 0 ? OVERFLOW_EVICT : OVERFLOW_JUDGE,
+                                      keys_yield ? LOG_ON_DISK : LOG_COLD};
+    }
     bool is_cramped = 16 * warm < warm_share(&cache->overflow) * (warm + cold + keys);
     /* Values in transit may have cramped it, and a few keys would not make room for those. */
     bool is_futile = 16 * (cold + keys) < counter_read(&pool->limit) && pool_in_transit(pool) > 0;

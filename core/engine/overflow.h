@@ -6,7 +6,8 @@
  *                     └ it is too small ──────────► cold log
  *
  * So memory is freed by moving values out. Only when the last two logs have nearly all of it are
- * they evicted from. Any thread may call.
+ * they evicted from. But in a drought, when next to nothing suits the disk, the policy is the
+ * better judge: small victims are evicted, and the cold log empties. Any thread may call.
  */
 #pragma once
 
@@ -39,6 +40,7 @@ struct overflow {
     counter moved_ns;                   /* when a writer last got on */
     counter failing_since_ns;           /* 0 if the last write succeeded */
     atomic_bool is_down;                /* so values are not taken */
+    counter drought;                    /* by how much small victims have outweighed the others */
     atomic_bool is_asked;               /* for `wanted` */
 };
 
@@ -71,6 +73,9 @@ bool overflow_suits(const struct cache *cache, const struct record *record);
 /* Where a victim of the policy goes. LOG_NONE evicts it. */
 enum log_id overflow_log_for(const struct cache *cache, const struct record *record,
                              enum admission admission);
+
+/* For each victim of the policy, and where it went. */
+void overflow_note_victim(struct cache *cache, const struct record *record, enum log_id log);
 
 enum overflow_step {
     OVERFLOW_JUDGE,   /* let the policy choose victims */
