@@ -284,6 +284,13 @@ static enum log_id judge_past_policy(const struct cache *cache, const struct cle
     return stay_lasts(&cache->stay, record) ? LOG_BLIND : was_read ? LOG_MAIN : LOG_NONE;
 }
 
+/* When the kernel refuses the cleaner a segment, and none is about to be freed. */
+static bool must_evict_to_go_on(const struct cache *cache)
+{
+    return cache->config.evict && counter_read(&cache->pool.used[USE_DENIED]) > 0 &&
+           counter_read(&cache->pool.used[USE_RETIRED]) == 0;
+}
+
 /* Moves or removes one live record. False if it is to move and there is nowhere to put it. */
 static bool move_or_remove(struct cache_thread *thread, struct partition *partition,
                            struct batch_entry *entry)
@@ -309,12 +316,16 @@ static bool move_or_remove(struct cache_thread *thread, struct partition *partit
         log = log < LOG_OUTBOUND ? judge(thread->cache, partition, entry, &usage)
                                  : judge_past_policy(thread->cache, cleaning, record, &usage);
     }
+    if (log != LOG_NONE &&
+        !logs_ensure_space(&partition->logs, log, record_size(record), PRIORITY_CLEANER)) {
+        if (!must_evict_to_go_on(thread->cache)) {
+            return false;
+        }
+        log = LOG_NONE;
+    }
     if (log == LOG_NONE) {
         partition_remove(thread, partition, record, entry->hash, &entry->probe, DEPART_EVICTED);
         return true;
-    }
-    if (!logs_ensure_space(&partition->logs, log, record_size(record), PRIORITY_CLEANER)) {
-        return false;
     }
     relocate(thread, partition, entry, log, usage);
     return true;

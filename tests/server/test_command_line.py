@@ -314,11 +314,12 @@ def test_memory_is_locked_or_the_log_says_why_not(start_server, allowed):
     assert (locked > 40 * MIB) == (allowed > 1) == ("-k: cannot lock" not in server.log)
 
 
-@pytest.mark.parametrize("allowed, least_items", [(256, 55_000), (96, 10_000)])
-def test_memory_is_committed_as_it_is_used(start_server, allowed, least_items):
+@pytest.mark.parametrize("limit, allowed, least_items",
+                         [(64, 256, 55_000), (64, 96, 10_000), (10_000, 96, 2000)])
+def test_memory_is_committed_as_it_is_used(start_server, limit, allowed, least_items):
     """The limit on data counts as strict overcommit does. With too little, the cache is smaller."""
-    client = start_server("-t", 2, preexec=limiting(resource.RLIMIT_DATA,
-                                                    *[allowed * MIB] * 2)).text()
+    client = start_server("-m", limit, "-t", 2,
+                          preexec=limiting(resource.RLIMIT_DATA, *[allowed * MIB] * 2)).text()
     fill(client, 100)
     stats = client.stats()
     assert stats["curr_items"] > least_items and stats["store_no_memory"] == 0
