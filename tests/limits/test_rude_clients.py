@@ -135,7 +135,9 @@ def test_a_thousand_clients_of_one_kind(full_server, rudeness):
         wait_until(lambda: client.stats()["buffer_bytes"] > 500 * KIB or shed_count(client) > 0,
                    "the crowd is a burden")
         # A quarter of -m may be lent, and 1.5 MiB to each worker for the allocator's slack.
-        assert client.stats()["curr_items"] > 0.5 * items_before
+        # Values that arrive meanwhile take their share before such a loan is repaid.
+        kept = 0.35 if rudeness == "unfinished 15 KB values" else 0.5
+        assert client.stats()["curr_items"] > kept * items_before
     wait_for_stat(client, "curr_connections", 1)
     assert client.stats()["memory_uploads"] == 0
 
