@@ -25,6 +25,12 @@ int64_t overflow_weight(const struct cache *cache, enum log_id log)
     return weight;
 }
 
+int64_t overflow_warm_weight(const struct cache *cache)
+{
+    return overflow_weight(cache, LOG_FILLED) + overflow_weight(cache, LOG_BLIND) +
+           overflow_weight(cache, LOG_MAIN);
+}
+
 /* ---- The writers ---- */
 
 void overflow_note_health(struct overflow *overflow, enum disk_health health)
@@ -90,7 +96,8 @@ enum admission overflow_admission(const struct cache *cache)
     return credit > overflow->for_read ? ADMIT_ALL : ADMIT_READ;
 }
 
-bool overflow_suits(const struct cache *cache, const struct record *record)
+/* Whether it is in RAM, and of a size to go to disk. */
+static bool suits_disk(const struct cache *cache, const struct record *record)
 {
     int64_t len = record_value_len(record);
     return len >= VALUE_MIN && len <= cache->overflow.len_max && !record_place(record) &&
@@ -109,7 +116,7 @@ void overflow_note_victim(struct cache *cache, const struct record *record, enum
     int64_t change = record_weight(record) * (log == LOG_OUTBOUND ? -SMALL_PER_OUTBOUND_BYTE : 1);
     int64_t before = counter_read(&cache->overflow.drought);
     int64_t after = smaller(larger(before + change, 0), 2 * counter_read(&cache->pool.limit));
-    if (after != before && (log != LOG_NONE || !overflow_suits(cache, record))) {
+    if (after != before && (log != LOG_NONE || !suits_disk(cache, record))) {
         counter_set(&cache->overflow.drought, after);
     }
 }
@@ -118,14 +125,15 @@ enum log_id overflow_log_for(const struct cache *cache, const struct record *rec
                              enum admission admission)
 {
     bool was_read = record_usage(record) & USAGE_FETCHED;
-    if (overflow_suits(cache, record) && admission >= (was_read ? ADMIT_READ : ADMIT_ALL)) {
+    bool suits = suits_disk(cache, record);
+    if (suits && admission >= (was_read ? ADMIT_READ : ADMIT_ALL)) {
         return LOG_OUTBOUND;
     }
     if (record_place(record)) {
         return LOG_ON_DISK;
     }
     /* A value that the disk did not take would displace the keys of many that it did. */
-    bool is_heavy = overflow_suits(cache, record) || record_has_blob(record);
+    bool is_heavy = suits || record_has_blob(record);
     return (is_heavy && cache->config.evict) || is_drought(cache) ? LOG_NONE : LOG_COLD;
 }
 
@@ -158,10 +166,7 @@ static struct overflow_plan plan_with_eviction(const struct cache *cache, int64_
 struct overflow_plan overflow_plan(const struct cache *cache, int64_t deficit)
 {
     int64_t outbound = overflow_weight(cache, LOG_OUTBOUND);
-    int64_t warm = 0;
-    for (unsigned i = 0; i < partition_count(cache); i++) {
-        warm += logs_weight(&cache->partitions[i].logs);
-    }
+    int64_t warm = overflow_warm_weight(cache);
     bool is_down = overflow_is_down(&cache->overflow);
     if (outbound > 0 && !is_down && (outbound >= deficit || warm == 0)) {
         return (struct overflow_plan){OVERFLOW_AWAIT, LOG_NONE};

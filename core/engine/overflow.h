@@ -46,6 +46,8 @@ struct overflow {
 
 /* The weight of one log, over all partitions. */
 int64_t overflow_weight(const struct cache *cache, enum log_id log);
+/* The same for the policy's three together. */
+int64_t overflow_warm_weight(const struct cache *cache);
 
 static inline bool overflow_is_down(const struct overflow *overflow)
 {
@@ -67,8 +69,6 @@ bool overflow_is_due(const struct cache *cache);
 void overflow_wake_writer(struct cache *cache);
 
 enum admission overflow_admission(const struct cache *cache);
-/* Whether it is in RAM, and of a size to go to disk. */
-bool overflow_suits(const struct cache *cache, const struct record *record);
 
 /* Where a victim of the policy goes. LOG_NONE evicts it. */
 enum log_id overflow_log_for(const struct cache *cache, const struct record *record,

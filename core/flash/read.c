@@ -72,10 +72,7 @@ enum cache_status flash_read_blob(struct cache_thread *thread, const struct flas
 {
     const struct cache *cache = thread->cache;
     int64_t fetched = counter_read(&cache->pool.used[USE_FETCHED]);
-    int64_t movable = fetched + cache_room(cache).unused;
-    for (unsigned i = 0; i < partition_count(cache); i++) {
-        movable += logs_weight(&cache->partitions[i].logs);
-    }
+    int64_t movable = fetched + cache_room(cache).unused + overflow_warm_weight(cache);
     int64_t most = larger(movable / 2, counter_read(&cache->pool.limit) / LIMIT_PER_FETCHED_BYTE);
     return fetched < most ? room_take_for_read(thread, read->buffer_size, blob) : CACHE_RETRY;
 }
